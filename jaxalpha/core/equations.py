@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 def objective(model: Model, data: Data, alpha: Array) -> Array:
     """L of (19), for one model and one dataset."""
-    model = model.as_estimated()
+    model = model.as_estimated().kernel()
     _, log_p = within_reach(model, data, alpha)
     return alpha * log_power_mean(log_p, data, alpha - 1) - model.log_power_integral(alpha)
 
@@ -56,6 +56,11 @@ _known.defjvp(lambda primals, tangents: (_known(*primals), tangents[1]))
 
 def log_power_mean(log_p: Array, data: Data, gamma: Array) -> Array:
     """(1/γ) log mean p^γ, which is mean log p at γ = 0, with accurate derivatives near there."""
+    return power_mean(log_p, data, gamma)[0]
+
+
+def power_mean(log_p: Array, data: Data, gamma: Array) -> tuple[Array, Array]:
+    """`log_power_mean`, and each point's weight times p^γ, scaled to sum to 1."""
     zero = log_p == -jnp.inf
     held = lax.stop_gradient(log_p)
     # Measure from the point of greatest weight, so that no power exceeds 1.
@@ -64,15 +69,17 @@ def log_power_mean(log_p: Array, data: Data, gamma: Array) -> Array:
     hopeless = jnp.isinf(peak)
     gap = jnp.where(zero, 0, log_p - jnp.where(hopeless, 0, peak))
     safe_gamma = unit(gamma)
-    mean = data.mean(jnp.where(zero, 0, jnp.exp(gamma * gap)))
-    slope = data.mean(jnp.where(zero, -1 / safe_gamma, gap * expm1_ratio(gamma * gap)))
+    powers = jnp.exp(jnp.where(zero, -jnp.inf, gamma * gap))
+    mean = data.mean(powers)
+    slope = data.mean(jnp.where(zero, -1 / safe_gamma, gap * expm1_ratio(gamma * gap, powers)))
     close = mean > 0.5
     value = jnp.where(
         close,
         slope * log1p_ratio(jnp.where(close, gamma * slope, 0)),
         jnp.log(jnp.where(hopeless, 1, mean)) / safe_gamma,
     )
-    return jnp.where(hopeless | ((data.max(zero * 1.0) > 0) & (gamma <= 0)), -jnp.inf, peak + value)
+    lost = hopeless | ((data.max(zero * 1.0) > 0) & (gamma <= 0))
+    return jnp.where(lost, -jnp.inf, peak + value), data.weigh(powers) / (mean * data.total)
 
 
 def _log_tiny(like: Array) -> float:

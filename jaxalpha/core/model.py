@@ -41,6 +41,8 @@ class Model:
     support: ClassVar[Interval] = real
     """Where each entry of an observation may lie. Make it a property if fields move it."""
     event_ndim: ClassVar[int] = 0
+    normalized: ClassVar[bool] = True
+    """False only for a `kernel`."""
     domains: ClassVar[dict[str, Domain]] = {}
     """The domain of each array field."""
     parameter_names: ClassVar[tuple[str, ...]] = ()
@@ -94,6 +96,10 @@ class Model:
     def as_estimated(self) -> Self:
         """The model whose density gives the weights p^γ: this one, unless the family's estimator
         takes densities with respect to another measure than dx, as the LogNormal's does."""
+        return self
+
+    def kernel(self) -> Self:
+        """This law up to a factor, to which L is blind: without its constant, if that is costly."""
         return self
 
     def replace(self, **fields: Any) -> Self:

@@ -38,12 +38,12 @@ def log1p_ratio(x: Array) -> Array:
     return jnp.where(small, series, jnp.log1p(far) / far)
 
 
-def expm1_ratio(x: Array) -> Array:
-    """(exp(x) − 1) / x, with accurate derivatives at and near 0."""
+def expm1_ratio(x: Array, exp: Array | None = None) -> Array:
+    """(exp(x) − 1) / x, with accurate derivatives at and near 0. Pass `exp` if it is at hand."""
     small = jnp.abs(x) < epsilon(x) ** (1 / 8)
     near, far = jnp.where(small, x, 0), jnp.where(small, 1, x)
     series = functools.reduce(lambda rest, k: 1 + near * rest / k, range(8, 1, -1), 1 + 0 * near)
-    return jnp.where(small, series, (jnp.exp(far) - 1) / far)
+    return jnp.where(small, series, ((jnp.exp(far) if exp is None else exp) - 1) / far)
 
 
 def log_gamma_ratio(inverse: Array, shift: float) -> Array:

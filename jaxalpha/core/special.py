@@ -13,8 +13,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-_STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
-_STIRLING_FROM = 8
+STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
+STIRLING_FROM = 8
 """From here on, the series is exact to float64."""
 
 
@@ -31,7 +31,7 @@ def log_ratio(top: Array, bottom: Array) -> Array:
     a = lax.bitcast_convert_type(high - (octaves << info.nmant) - to_one, info.dtype)
     b = lax.bitcast_convert_type(low - to_one, info.dtype)
     z = (a - b) / (a + b)
-    atanh = z * _polynomial([1 / k for k in range(1, 2 * (info.nmant // 5) + 3, 2)], z * z)
+    atanh = z * polynomial([1 / k for k in range(1, 2 * (info.nmant // 5) + 3, 2)], z * z)
     value = 2 * atanh + math.log(2) * octaves.astype(info.dtype)
     is_regular = (top > 0) & (bottom > 0) & (top < jnp.inf) & (bottom < jnp.inf)
     return jnp.where(is_regular, value, jnp.nan)
@@ -58,10 +58,10 @@ def log_peak(x: Array) -> Array:
     """x log x − x − log Γ(x), which is near ½ log(x / 2π) for large x."""
     is_small, small, z = _lifted(x)
     inverse = 1 / z
-    rising = math.prod((small + i) * inverse for i in range(_STIRLING_FROM))
-    lift = jnp.where(is_small, small * jnp.log(small * inverse) + _STIRLING_FROM, 0)
+    rising = math.prod((small + i) * inverse for i in range(STIRLING_FROM))
+    lift = jnp.where(is_small, small * jnp.log(small * inverse) + STIRLING_FROM, 0)
     root = jnp.where(is_small, rising, 1) * jnp.sqrt(z)
-    series = inverse * _polynomial(_STIRLING, inverse * inverse)
+    series = inverse * polynomial(STIRLING, inverse * inverse)
     return lift + jnp.log(root / math.sqrt(2 * math.pi)) - series
 
 
@@ -78,19 +78,19 @@ def _log_peak_slope(x: Array) -> Array:
     def column(values: Sequence[float]) -> Array:
         return jnp.asarray(values, x.dtype).reshape(-1, *[1] * x.ndim)
 
-    lift = jnp.log(small / z) + (1 / (small[None] + column(range(_STIRLING_FROM)))).sum(axis=0)
-    factors = column([0.5, *((2 * j + 1) * c for j, c in enumerate(_STIRLING))])
-    powers = column([1, *range(2, 2 * len(_STIRLING) + 1, 2)])
+    lift = jnp.log(small / z) + (1 / (small[None] + column(range(STIRLING_FROM)))).sum(axis=0)
+    factors = column([0.5, *((2 * j + 1) * c for j, c in enumerate(STIRLING))])
+    powers = column([1, *range(2, 2 * len(STIRLING) + 1, 2)])
     series = (factors * jnp.exp(-powers * jnp.log(z)[None])).sum(axis=0)
     return jnp.where(is_small, lift, 0) + series
 
 
 def _lifted(x: Array) -> tuple[Array, Array, Array]:
     """Γ(x + 1) = x Γ(x) lifts a small x to where Stirling's series holds."""
-    is_small = x < _STIRLING_FROM
-    return is_small, jnp.where(is_small, x, 1), jnp.where(is_small, x + _STIRLING_FROM, x)
+    is_small = x < STIRLING_FROM
+    return is_small, jnp.where(is_small, x, 1), jnp.where(is_small, x + STIRLING_FROM, x)
 
 
-def _polynomial(coefficients: Sequence[float], x: Array) -> Array:
+def polynomial(coefficients: Sequence[float], x: Array) -> Array:
     *rest, last = coefficients
     return functools.reduce(lambda value, c: value * x + c, rest[::-1], jnp.full_like(x, last))

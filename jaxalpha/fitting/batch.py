@@ -10,6 +10,7 @@ from jax import Array
 from jax.custom_batching import custom_vmap
 
 from jaxalpha.core import Data
+from jaxalpha.core.vectorised import vectorised
 from jaxalpha.families import Family
 from jaxalpha.fitting.auto import GRID, candidates, choose
 from jaxalpha.fitting.dataset import Outcome, fit_dataset
@@ -57,7 +58,7 @@ def solve_batch(problem: Problem, settings: Settings) -> Outcome:
     @custom_vmap
     def solve(problem: Problem) -> Outcome:
         one = functools.partial(_solve_one, settings=settings)
-        return map_tiles(one, (problem,), datasets_per_tile(problem, settings))
+        return vectorised(lambda: map_tiles(one, (problem,), datasets_per_tile(problem, settings)))
 
     @solve.def_vmap
     def _(size: int, batched: list[Any], problem: Problem) -> tuple[Outcome, Any]:

@@ -169,10 +169,8 @@ def _conclude(family: Family, data: Data, found: Outcome) -> Outcome:
         otherwise=found.status,
     )
     ok = status == Status.OK
-    value = when(
-        ok & jnp.isnan(found.objective),
-        lambda: objective(model_of(family, found.fields, found.alpha), data, found.alpha),
-        found.objective,
-    )
+    value, model = found.objective, model_of(family, found.fields, found.alpha)
+    if not (family.solves_generally and found.fields):
+        value = when(ok & jnp.isnan(value), lambda: objective(model, data, found.alpha), value)
     fields, value = jax.tree.map(lambda leaf: jnp.where(ok, leaf, jnp.nan), (found.fields, value))
     return Outcome(fields, found.alpha, status, value, found.steps)

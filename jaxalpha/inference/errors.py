@@ -14,6 +14,7 @@ from jaxalpha.core import Data, FitWarning, array_api
 from jaxalpha.core.arrays import concretely, is_readable
 from jaxalpha.core.equations import broadcast_weights, shaped_like
 from jaxalpha.core.sensitivity import sandwich
+from jaxalpha.core.vectorised import vectorised
 from jaxalpha.families import Family
 from jaxalpha.fitting.devices import map_shards
 from jaxalpha.fitting.host import CPU_OPTIONS, Route, map_chunks
@@ -198,7 +199,7 @@ def _assess_batch(lanes: _Lanes, level: Array | None, job: _Job) -> Any:
         one = functools.partial(_assess_one, data=data, level=level, unset=job.unset)
         return map_lanes(one, (models, alphas), bytes_each)
 
-    return map_tiles(dataset, lanes, tile)
+    return vectorised(lambda: map_tiles(dataset, lanes, tile))
 
 
 _assess_chunk = jax.jit(_assess_batch, static_argnums=2, compiler_options=CPU_OPTIONS)

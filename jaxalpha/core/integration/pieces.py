@@ -138,18 +138,17 @@ def retired(x: Array, log_terms: Array) -> tuple[Array, Array]:
 
 
 def fitted_nodes(
-    log_f: Callable[[Array], Array], outline: Outline, support: Interval, powers: Array, rough: bool
+    log_f: Callable[[Array], Array], outline: Outline, support: Interval, powers: Array
 ) -> tuple[Array, Array, Array]:
     """Flat nodes and log widths for each ∫ f^power, and what to add to each logarithm.
 
-    That is 0, or +∞ if the integral diverges, or NaN if these nodes do not resolve it. A `rough`
-    rule has an eighth of the nodes, and is not checked for accuracy.
+    That is 0, or +∞ if the integral diverges, or NaN if these nodes do not resolve it.
     """
     low, center, high, width = outline
     # The outer pieces hold no mass unless the outline has missed some, and then they tell.
     whole = Outline.within(support, center, width)
     cuts = jnp.stack([whole.low, low, center, high, whole.high])
-    x, log_widths = nodes_between(cuts[1:-1], width, 4) if rough else nodes_between(cuts, width, 16)
+    x, log_widths = nodes_between(cuts, width, 16)
     held, widths, powers = lax.stop_gradient((x, log_widths, powers))
     values = log_f(held.ravel()).reshape(x.shape)
     usable = support.contains(held) & ~jnp.isnan(values) & (widths > -jnp.inf)
@@ -157,7 +156,7 @@ def fitted_nodes(
 
     def fault(terms: Array) -> Array:
         error = jnp.abs(logsumexp(terms) - logsumexp(every_other(terms)))
-        doubtful = not rough and ~(error < epsilon(x) ** 0.3) | is_cut_short(terms)
+        doubtful = ~(error < epsilon(x) ** 0.3) | is_cut_short(terms)
         infinite = diverges(terms) | (terms.max() == jnp.inf)
         return jnp.where(infinite, jnp.inf, jnp.where(doubtful, jnp.nan, jnp.zeros_like(error)))
 

@@ -43,7 +43,7 @@ class ExponentialFamily(LinearFamily):
 
     def log_normalizer(self) -> Array:
         """The log-partition function A, of one model."""
-        return log_integral(self._log_kernel, self.support, self.coefficients().dtype)
+        return log_integral(self.log_kernel, self.support, self.coefficients().dtype)
 
     def expected_statistic(self) -> Array:
         """E t = ∇A(θ), of one model, `(k,)`."""
@@ -64,8 +64,11 @@ class ExponentialFamily(LinearFamily):
         """The one model of this family whose `expected_statistic` is `mean`."""
         return solve_for_model(type(self).expected_statistic, mean, self._first_guess(mean))
 
-    def log_prob(self, x: Array) -> Array:
-        return self._log_kernel(x) - self.log_normalizer()
+    def log_kernel(self, x: Array) -> Array:
+        return self.log_base(x) + self._tilt(x)
+
+    def kernel(self) -> Self:
+        return self._without_normalizer() if self._leaves_all_to(ExponentialFamily) else self
 
     def statistic_gap(self, data: Data, regular: bool) -> Array:
         return self.expected_statistic() - data.mean(jax.vmap(self.statistic)(data.x))
@@ -128,9 +131,6 @@ class ExponentialFamily(LinearFamily):
                 "or on its boundary."
             )
         return model
-
-    def _log_kernel(self, x: Array) -> Array:
-        return self.log_base(x) + matmul(self.coefficients(), self.statistic(x))
 
     def _first_guess(self, like: Array) -> Self:
         """The parameters that were given, and any member of its domain for each of the others."""

@@ -9,6 +9,7 @@ from jax import Array, lax
 
 from jaxalpha.core import Data, Model, Status
 from jaxalpha.core.domains import Interval
+from jaxalpha.core.integration.grid import Grid
 from jaxalpha.core.integration.overlap import on_counts, on_line
 from jaxalpha.core.integration.pieces import Outline
 from jaxalpha.core.integration.quadrature import PowerIntegral
@@ -46,7 +47,7 @@ class Family(Model):
 
     def start(self, data: Data) -> Self:
         """A robust first guess of the free fields. All α of a dataset share it."""
-        return first_guess(self, self._known_support, data)
+        return self._with_fields_of(first_guess(self.kernel(), self._known_support, data))
 
     def excludes(self, x: Array) -> Array | bool:
         """Whether any of these finite values lies outside the support of every member."""
@@ -94,7 +95,7 @@ class Family(Model):
         stable = 0.7 / d * jnp.maximum(1, jnp.sqrt(n / (8 * d)))
         affordable = jnp.maximum(0, n - 1.5 * d - 1) / (16 * d)
         gamma = jnp.minimum(q / (1 - q), jnp.minimum(stable, affordable))
-        if type(self).solve is Family.solve and not self.event_ndim:
+        if self.solves_generally and not self.event_ndim:
             gamma = jnp.minimum(gamma, pole_limit(self._known_support, data))
         return 1 + gamma
 
@@ -104,18 +105,17 @@ class Family(Model):
 
     def solve(self, start: Self, data: Data, alpha: Array, limits: Limits) -> Solution:
         """The local maximum of L reached from `start`. The solution's value is a model."""
-        integrate = type(self).log_power_integral is Family.log_power_integral
-        audit = self.event_ndim == 0
-        found = maximize(
-            start, self.free_fields, data, alpha, limits, integrate=integrate, audit=audit
-        )
-        if self.event_ndim:
-            return found
+        law, free, support = start.kernel(), self.free_fields, self._known_support
+        integrate = type(law).log_power_integral is Family.log_power_integral
+        grid = None if self.event_ndim else Grid.around(data, support)
+        found = maximize(law, free, data, alpha, limits, grid, integrate)
         # A fit keeps its own pole mild enough for α, and so is biased if the data's is not.
-        support = self._known_support
-        biased = has_pole(found.value, support) & (alpha - 1 >= 4 * pole_limit(support, data))
-        biased &= found.status == Status.OK
-        return found._replace(status=verdict((biased, Status.DIVERGENT), otherwise=found.status))
+        biased = (found.status == Status.OK) & (
+            not self.event_ndim
+            and has_pole(found.value, support) & (alpha - 1 >= 4 * pole_limit(support, data))
+        )
+        status = verdict((biased, Status.DIVERGENT), otherwise=found.status)
+        return found._replace(value=start._with_fields_of(found.value), status=status)
 
     def diagnose(self, data: Data, status: Array) -> Array:
         """A more telling status for a run that collapsed or did not converge, if there is one."""
@@ -127,7 +127,7 @@ class Family(Model):
 
     def linearize(self, model: Self, data: Data, alpha: Array) -> Linearization:
         """Equation (4) around a fitted `model`, for the derivatives of the fit."""
-        model, free = model.as_estimated(), self.free_fields
+        model, free = model.as_estimated().kernel(), self.free_fields
         linear = linearize(model, free, data, alpha)
         return pinned(linear, model, free, data) if model._may_have_kinks else linear
 
@@ -168,12 +168,20 @@ class Family(Model):
 
     def footprint(self, event: tuple[int, ...], alphas: int) -> int:
         """About how many numbers a fit holds for each point. It sets the size of a tile."""
-        return alphas + 8
+        return 4 * alphas + 2 if self.solves_generally else alphas + 8
 
     def is_outlier(self, x: Array, level: Array) -> Array:
         """For one model: which points of `x`, `(n, *event)`, lie outside its central `level`."""
         low, high = model_quantiles(self, jnp.stack([1 - level, 1 + level]) / 2)
         return (x < low) | (x > high) | (~self.support.contains(x) & ~jnp.isnan(x))
+
+    @property
+    def solves_generally(self) -> bool:
+        """Whether the general solver fits it, which always gives L."""
+        return type(self).solve is Family.solve
+
+    def _with_fields_of(self, law: Model) -> Self:
+        return self.replace(**{name: getattr(law, name) for name in self.parameter_names})
 
     @property
     def _may_have_kinks(self) -> bool:

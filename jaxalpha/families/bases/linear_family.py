@@ -1,5 +1,8 @@
 """What exponential and power-law families share: parameters meet x only in a sum w·f(x)."""
 
+import functools
+from typing import Any, Self
+
 import jax.numpy as jnp
 from jax import Array
 
@@ -23,6 +26,17 @@ class LinearFamily(Family):
         """The logarithm of the base at one point. It does not depend on the parameters."""
         return jnp.zeros((), x.dtype)
 
+    def log_kernel(self, x: Array) -> Array:
+        """log p at one point, but for the normaliser."""
+        raise NotImplementedError
+
+    def log_normalizer(self) -> Array:
+        """log ∫ exp(`log_kernel`), of one model."""
+        raise NotImplementedError
+
+    def log_prob(self, x: Array) -> Array:
+        return self.log_kernel(x) - self.log_normalizer()
+
     def statistic_gap(self, data: Data, regular: bool) -> Array:
         """The model's side less the sample's: of (9) or (10) if `regular`, else of (5) or (6)
         before the coefficients' derivatives multiply it."""
@@ -35,3 +49,30 @@ class LinearFamily(Family):
         gap = self.statistic_gap(data, regular=False)
         slopes = field_gradient(lambda model: (model.coefficients() * gap).sum(), self, free)
         return jnp.concatenate([gap[:0], *(slopes[name].ravel() for name in free)])
+
+    def _tilt(self, x: Array) -> Array:
+        """w·f at one point. XLA would not vectorise a sum over so short an axis."""
+        pairs = self.coefficients(), self.statistic(x)
+        if len(pairs[0]) > 8:
+            return jnp.multiply(*pairs).sum()
+        return functools.reduce(jnp.add, (w * f for w, f in zip(*pairs, strict=True)))
+
+    def _leaves_all_to(self, base: type) -> bool:
+        """Whether the density and all its integrals are those that `base` finds by quadrature."""
+        hooks = "log_prob", "log_normalizer", "log_power_integral"
+        return all(getattr(type(self), hook) is getattr(base, hook) for hook in hooks)
+
+    def _without_normalizer(self) -> Self:
+        return object.__new__(_kernel_class(self.__class__)).replace(**vars(self))
+
+
+@functools.cache
+def _kernel_class(family: Any) -> Any:
+    class Kernel(family):
+        normalized = False
+
+        def log_normalizer(self) -> Array:
+            return jnp.zeros_like(self.coefficients()[0])
+
+    Kernel.__name__ = family.__name__  # For messages.
+    return Kernel

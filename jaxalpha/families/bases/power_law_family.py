@@ -55,21 +55,19 @@ class PowerLawFamily(LinearFamily):
         """−log Z of one model."""
         return self._log_kernel_integrals(jnp.ones(1, self._gamma().dtype))[0]
 
-    def log_prob(self, x: Array) -> Array:
-        return self.log_kernel(x) - self.log_normalizer()
+    def kernel(self) -> Self:
+        return self._without_normalizer() if self._leaves_all_to(PowerLawFamily) else self
 
     def log_power_integral(self, alpha: Array) -> Array:
         power, mass = self._log_kernel_integrals(jnp.stack([alpha, jnp.ones_like(alpha)]))
-        return power - alpha * mass
+        return power - alpha * mass if self.normalized else power
 
     def bracket(self, x: Array) -> Bracket:
         """q^(a−1) + w·f at one point."""
         gamma = self._gamma()
-        tilt = (self.coefficients() * self.statistic(x)).sum() / unit(gamma)
-        return Bracket.of(self.log_base(x), gamma).tilted(tilt, gamma)
+        return Bracket.of(self.log_base(x), gamma).tilted(self._tilt(x) / unit(gamma), gamma)
 
     def log_kernel(self, x: Array) -> Array:
-        """log p − log Z at one point."""
         return self.bracket(x).log_root(self._gamma())
 
     def terms(self, x: Array) -> Array:
@@ -121,16 +119,14 @@ class PowerLawFamily(LinearFamily):
         return jnp.asarray(self.order is None or self.order <= 1)
 
     def start(self, data: Data) -> Self:
-        law = self.at_alpha(self.default_alpha(data))._probed(data, normalized=True)
+        law = self.at_alpha(self.default_alpha(data))
         return self._with_fields_of(LinearFamily.start(law, data))
 
     def solve(self, start: Self, data: Data, alpha: Array, limits: Limits) -> Solution:
         if type(self).log_power_integral is not PowerLawFamily.log_power_integral:
             return super().solve(start, data, alpha, limits)
-        # L is blind to Z, so the solver climbs the kernel alone. At α = 1 it would assume Z = 1.
-        kernel = start._probed(data, normalized=False)
-        power = jnp.where(alpha == 1, 1 - epsilon(alpha), alpha)
-        found = maximize(kernel, self.free_fields, data, power, limits)
+        kernel = start._without_normalizer()._probed(data)
+        found = maximize(kernel, self.free_fields, data, alpha, limits)
         log_mass, log_power = found.value._log_kernel_integrals(jnp.stack([1 + 0 * alpha, alpha]))
         model = start._with_fields_of(found.value)
         is_given = type(self).log_normalizer is not PowerLawFamily.log_normalizer
@@ -142,25 +138,19 @@ class PowerLawFamily(LinearFamily):
         )
         return found._replace(value=model, status=status)
 
-    def _probed(self, data: Data, normalized: bool) -> Any:
+    def _probed(self, data: Data) -> Any:
         """The same law, for which a few points of the data replace the search for its peak."""
         data, shares = for_quantiles(data), jnp.linspace(0.1, 0.9, 9, dtype=data.x.dtype)
         probes = None if self.event_ndim else jax.vmap(lambda s: quantile(data, s))(shares)
         law: Any = object.__new__(_probed_class(self.__class__))  # type: ignore[arg-type]
-        return law.replace(**vars(self), probes=probes, normalized=normalized)
-
-    def _with_fields_of(self, law: Any) -> Self:
-        return self.replace(**{name: getattr(law, name) for name in self.parameter_names})
-
-    def _is_rough(self) -> bool:
-        return False
+        return law.replace(**vars(self), probes=probes)
 
     def _gamma(self) -> Array:
         return jnp.asarray(self.order - 1, self.coefficients().dtype)
 
     def _nodes(self, powers: Array) -> tuple[Array, Array, Array]:
         log_kernel = jax.vmap(lax.stop_gradient(self).log_kernel)
-        return fitted_nodes(log_kernel, self.outline(), self.support, powers, self._is_rough())
+        return fitted_nodes(log_kernel, self.outline(), self.support, powers)
 
     @jax.jit
     def _log_kernel_integrals(self, powers: Array) -> Array:
@@ -186,16 +176,6 @@ class PowerLawFamily(LinearFamily):
 def _probed_class(family: Any) -> type:
     class Probed(family):
         probes: Parameter = constant(real_vector, required=False)
-        normalized: bool = True
-
-        def log_normalizer(self) -> Array:
-            return super().log_normalizer() if self.normalized else jnp.zeros_like(self._gamma())
-
-        def log_power_integral(self, alpha: Array) -> Array:
-            return self._log_kernel_integrals(alpha[None])[0] - alpha * self.log_normalizer()
-
-        def _is_rough(self) -> bool:
-            return self.normalized  # Only the start asks for Z, and it needs few digits.
 
         def outline(self) -> Outline:
             held = lax.stop_gradient(self)

@@ -1,16 +1,36 @@
 """The objective (19) to second order, by automatic differentiation of any density."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxalpha.core.data import Data
-from jaxalpha.core.equations import log_power_mean
-from jaxalpha.core.model import Model
-from jaxalpha.core.numerics import epsilon
+from jaxalpha.core.equations import power_mean
+from jaxalpha.core.numerics import epsilon, matmul
+
+
+class Jet(NamedTuple):
+    """A function's value and its first two derivatives, whose axes come before the value's."""
+
+    value: Any
+    slope: Any
+    bend: Any
+
+    @classmethod
+    def of(cls, function: Callable[[Array], Any], at: Array) -> "Jet":
+        (value, slope), (_, bend) = with_slopes(lambda z: with_slopes(function, z), at)
+        return cls(value, slope, bend)
+
+    def moments(self, share: Array) -> tuple[Array, Array, Array]:
+        """For a value at each point: the slope's mean and covariance, and the bend's mean."""
+        # The derivatives at a point without weight may have overflowed.
+        slope, bend = (jnp.where(jnp.broadcast_to(share > 0, a.shape), a, 0) for a in self[1:])
+        center = matmul(slope, share)
+        deviation = slope - center[:, None]
+        return center, matmul(deviation[:, None] * deviation[None], share), matmul(bend, share)
 
 
 class Expansion(NamedTuple):
@@ -24,42 +44,24 @@ class Expansion(NamedTuple):
     is_lonely: Array
     """Whether all the weight rests on one value of the data."""
     drift: Array
-    """How far the quadrature is from integrating p to 1."""
+    """About the error of the quadrature."""
 
 
-def expand(
-    pieces: Callable[[Array], tuple[Array, Array, Array]], at: Array, data: Data, alpha: Array
-) -> Expansion:
-    """`pieces` maps coordinates to log p at each point, to log ∫ p^α, and to its drift."""
-    (log_p, log_z, drift), (score, d_log_z, _), (bend, dd_log_z, _) = _second_order(pieces, at)
+def expand(log_p: Jet, log_integral: Jet, drift: Array, data: Data, alpha: Array) -> Expansion:
+    """From log p at each point, and log ∫ p^α."""
     gamma = alpha - 1
-    share = shares(log_p, data, gamma)
-
-    def mean(values: Array) -> Array:
-        # The derivatives at a point without weight may have overflowed.
-        weights = share.reshape((1,) * (values.ndim - 1) + (-1,))
-        return jnp.where(weights > 0, weights * values, 0).sum(axis=-1)
-
-    center = mean(score)
-    deviation = score - center[:, None]
-    cov = mean(deviation[:, None] * deviation[None])
-    gradient = center - d_log_z / alpha
+    value, share = power_mean(log_p.value, data, gamma)
+    center, cov, bend = log_p.moments(share)
+    gradient = center - log_integral.slope / alpha
     metric = cov + gradient[:, None] * gradient[None]
     return Expansion(
-        log_power_mean(log_p, data, gamma) - log_z / alpha,
+        value - log_integral.value / alpha,
         gradient,
-        mean(bend) + gamma * cov - dd_log_z / alpha,
+        bend + gamma * cov - log_integral.bend / alpha,
         metric,
         (jnp.diagonal(cov) <= epsilon(cov) ** 0.5 * jnp.diagonal(metric)).all(),
         jnp.abs(drift),
     )
-
-
-def shares(log_p: Array, data: Data, gamma: Array | float) -> Array:
-    """Each point's weight times p^γ, scaled to sum to 1."""
-    exponent = jnp.where(log_p == -jnp.inf, -jnp.inf, gamma * log_p)
-    share = data.weigh(jnp.exp(exponent - exponent.max()))
-    return share / share.sum()
 
 
 def with_slopes(function: Callable, at: Array) -> tuple:
@@ -68,15 +70,9 @@ def with_slopes(function: Callable, at: Array) -> tuple:
     return jax.vmap(lambda along: jax.jvp(function, (at,), (along,)), out_axes=(None, 0))(basis)
 
 
-def _second_order(function: Callable, at: Array) -> tuple:
-    (value, first), (_, second) = with_slopes(lambda z: with_slopes(function, z), at)
-    return value, first, second
-
-
-def score_units(model: Model, free: tuple[str, ...], data: Data) -> Array:
-    """How far each coordinate of `model.moved` must go to change log p by about 1."""
-    zero = jnp.zeros(model.coordinate_count(free), data.x.dtype)
-    log_p, score = with_slopes(lambda z: model.moved(z, free).log_prob(data.x), zero)
-    share = shares(log_p, data, 0.25)[None]
+def score_units(log_prob: Callable[[Array], Array], count: int, data: Data) -> Array:
+    """How far each of `count` coordinates must go from 0 to change log p at the data by about 1."""
+    log_p, score = with_slopes(log_prob, jnp.zeros(count, data.x.dtype))
+    share = power_mean(log_p, data, jnp.full_like(data.n, 0.25))[1][None]
     size = jnp.where((share > 0) & jnp.isfinite(score), share * jnp.abs(score), 0).sum(axis=1)
     return 1 / jnp.where(size > 0, size, 1)

@@ -2,11 +2,12 @@
 
 Sixteen quantiles stand for the data, and the nine that lie closest together are its core. Values
 that fields often take are tried on the core; the best are then tuned by a likelihood that gives up
-on far points. None of this needs the power integral.
+on far points. None of this needs the power integral. A kernel is normalised on the data's grid.
 """
 
 import itertools
 import math
+from collections.abc import Callable
 from typing import NamedTuple, TypeVar, cast
 
 import jax
@@ -16,9 +17,11 @@ from jax import Array, lax
 
 from jaxalpha.core.data import Data
 from jaxalpha.core.domains import Interval
+from jaxalpha.core.integration.grid import Grid
 from jaxalpha.core.integration.line import Line
 from jaxalpha.core.lanes import varying
 from jaxalpha.core.model import Model
+from jaxalpha.core.numerics import matmul
 from jaxalpha.core.order.quantiles import in_order, quantile
 from jaxalpha.solvers.general.expansion import score_units
 from jaxalpha.solvers.general.quasi_newton import descend
@@ -49,19 +52,25 @@ def first_guess(family: M, support: Interval, data: Data) -> M:
             "no default start. Define start(self, data), or give init."
         )
     sketch = _sketch(Line(support), data)
-    seed = _best_seed(family, sketch, Line(support))
+    grid = Grid.around(data, support)
+
+    def log_prob(model: M, x: Array) -> Array:
+        log_mass = 0 if model.normalized else grid.shares(model.log_prob(grid.x))[1]
+        return model.log_prob(x) - log_mass
+
+    seed = _best_seed(family, log_prob, sketch, Line(support))
     core = Data.of(sketch.x, sketch.is_core.astype(sketch.x.dtype))
-    units = score_units(seed, free, core)
+    units = score_units(lambda z: log_prob(seed.moved(z, free), core.x), len(free), core)
 
     def loss(z: Array) -> Array:
-        log_p = seed.moved(units * z, free).log_prob(sketch.x)
+        log_p = log_prob(seed.moved(units * z, free), sketch.x)
         log_p = jnp.where(
             sketch.is_core,
             log_p,
             jnp.logaddexp(jnp.fmax(log_p, sketch.log_floor - 40), sketch.log_floor),
         )
         # So few points would send a shape to its boundary, where the fit could not move it.
-        value = 0.02 * jnp.log1p(z * z).sum() - log_p.mean()
+        value = 0.02 * jnp.log1p(z * z).sum() - matmul(log_p, jnp.ones_like(log_p)) / _POINTS
         return jnp.where(jnp.isfinite(value), value, jnp.inf)
 
     # Constant data would collapse the scale; they are for the fit to judge.
@@ -147,7 +156,9 @@ def _candidates(domain: Interval, sketch: _Sketch, line: Line) -> Array:
     return jnp.stack([zero, middle, below, above, *logs, *(-v for v in logs), zero + 1, zero - 1])
 
 
-def _best_seed(family: M, sketch: _Sketch, line: Line) -> M:
+def _best_seed(
+    family: M, log_prob: Callable[[M, Array], Array], sketch: _Sketch, line: Line
+) -> M:
     """Change two fields at a time, since a location is of no use without its scale."""
     free = family.free_fields
     domains = (cast(Interval, family.domains[name]) for name in free)
@@ -164,13 +175,15 @@ def _best_seed(family: M, sketch: _Sketch, line: Line) -> M:
     def model_of(values: Array) -> M:
         return family.replace(**dict(zip(free, values, strict=True)))
 
-    def merit(values: Array) -> Array:
+    def merit(values: Array, x: Array) -> Array:
         model = model_of(values)
-        value = model.log_prob(sketch.quartiles).mean() + 0.3 * (values == table[:, 0]).sum()
+        value = log_prob(model, x) + 0.3 * (values == table[:, 0]).sum()
         return jnp.where(model.is_valid() & (value < jnp.inf), value, -jnp.inf)
 
     def improve(_: Array, values: Array) -> Array:
         tried = jnp.where(picks < 0, values[:, None], options)
-        return tried[:, jnp.argmax(jax.vmap(merit, 1)(tried))]
+        # With the candidates in the last axis, a CPU treats a vector register of them at once.
+        merits = jax.vmap(jax.vmap(merit, (1, None)), (None, 0))(tried, sketch.quartiles)
+        return tried[:, jnp.argmax(merits.sum(axis=0))]
 
     return model_of(lax.fori_loop(0, (len(free) + 1) // 2, improve, varying(table[:, 0])))

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -9,13 +10,15 @@ from jax.flatten_util import ravel_pytree
 
 from jaxalpha.core.data import Data
 from jaxalpha.core.domains import positive
-from jaxalpha.core.integration.quadrature import PowerIntegral
+from jaxalpha.core.integration.grid import Grid
+from jaxalpha.core.lanes import select
 from jaxalpha.core.model import Model
 from jaxalpha.core.numerics import epsilon
 from jaxalpha.core.status import Status
 from jaxalpha.solvers.ascent import TRUST_RADIUS
-from jaxalpha.solvers.general.expansion import expand, score_units, with_slopes
-from jaxalpha.solvers.general.newton import Position, newton
+from jaxalpha.solvers.general.expansion import Expansion, Jet, expand, score_units, with_slopes
+from jaxalpha.solvers.general.newton import MAX_DISTANCE, Position, newton
+from jaxalpha.solvers.general.nodes import Nodes
 from jaxalpha.solvers.loop import RESTART, RUNNING, Limits, Solution, iterate, verdict
 
 _HOPELESS = 100.0
@@ -34,35 +37,32 @@ def maximize(
     data: Data,
     alpha: Array,
     limits: Limits,
-    *,
+    grid: Grid | None = None,
     integrate: bool = False,
-    audit: bool = False,
 ) -> Solution:
     """The local maximum of L that is reached from `start` by moving the fields in `free`.
 
-    With `integrate`, the power integral is a quadrature. Its nodes stand still for a round of
-    Newton's steps, and rounds go on until one ends on nodes that still serve. With `audit`,
-    quadrature checks the density and its power integral at the start and at the end.
+    With a `grid`, quadrature checks the density and its power integral at the start and at the
+    end, and with `integrate` it gives that integral. Its nodes stand still for a round of Newton's
+    steps, and rounds go on until one ends on nodes that still serve.
     """
 
     def one_round(last: _Round) -> tuple[_Round, Array]:
         model, spent = last.found.value, last.found.steps
-        integral = PowerIntegral.around(model, alpha) if integrate or audit else None
-        fault = _audit(model, integral, integrate) if integral and audit else jnp.int32(Status.OK)
+        nodes = Nodes.around(model, alpha, grid) if grid else None
+        fault = nodes.audit(model, integrate) if nodes else jnp.int32(Status.OK)
         is_faulty = fault != Status.OK
 
         model, widened = _covering(model, free, data, (spent == 0) & (alpha <= 1))
         waits = widened | (is_faulty & (spent == 0))
         budget = Limits(limits.tol, jnp.where(waits, 0, limits.max_steps - spent))
         (found, lonely_steps), distance = _climb(
-            model, free, data, alpha, integral if integrate else None, last.lonely_steps, budget
+            model, free, data, alpha, nodes if integrate else None, last.lonely_steps, budget
         )
         is_ok = found.status == Status.OK
         # The nodes' error is of second order in the distance from where they were placed.
         is_unsure = is_ok & (distance**2 > limits.tol)
-        is_unsure &= (
-            ~_serves(integral, found.value, integrate, distance, limits) if integral else False
-        )
+        is_unsure &= ~nodes.serve(found.value, integrate, distance, limits.tol) if nodes else False
         status = verdict(
             (is_faulty & ((spent == 0) | (is_ok & ~is_unsure)), fault),
             (widened | is_unsure | (found.status == RESTART), RUNNING),
@@ -88,21 +88,25 @@ def _climb(
     free: tuple[str, ...],
     data: Data,
     alpha: Array,
-    integral: PowerIntegral | None,
+    nodes: Nodes | None,
     lonely_steps: Array,
     limits: Limits,
 ) -> tuple[_Round, Array]:
     """One round of Newton's steps, and how far it went in the model's scale."""
-    units = score_units(start, free, data)
+    count = start.coordinate_count(free)
+    units = score_units(lambda z: start.moved(z, free).log_prob(data.x), count, data)
 
     def model_at(z: Array) -> Model:
         return start.moved(units * z, free)
 
-    def pieces(z: Array) -> tuple[Array, Array, Array]:
-        model = model_at(z)
-        sides = integral.at(model) if integral else (model.log_power_integral(alpha), 0 * alpha)
-        log_z, drift = (jnp.where(alpha == 1, 0, side) for side in sides)
-        return model.log_prob(data.x), log_z, drift
+    def expansion(z: Array) -> Expansion:
+        if nodes:
+            integral = nodes.expand(model_at, z)
+        else:
+            integral = Jet.of(lambda z: model_at(z).log_power_integral(alpha), z), 0 * alpha
+        is_one = (alpha == 1) & start.normalized
+        integral = select(is_one, jax.tree.map(jnp.zeros_like, integral), integral)
+        return expand(Jet.of(lambda z: model_at(z).log_prob(data.x), z), *integral, data, alpha)
 
     def resolution(z: Array) -> Array:
         fields, slopes = with_slopes(lambda z: ravel_pytree(model_at(z).arrays)[0], z)
@@ -111,35 +115,15 @@ def _climb(
 
     zero = jnp.zeros_like(units)
     reach = jnp.where(alpha > 1, TRUST_RADIUS, jnp.inf).astype(zero.dtype)
-    found = newton(
-        lambda z: expand(pieces, z, data, alpha),
-        resolution,
-        Position(zero, lonely_steps),
-        reach,
-        limits,
-    )
+    # Without ∫ p = 1, nothing shows when panels have stopped serving.
+    is_blind = ~nodes.on_grid if nodes and not start.normalized else False
+    leash = jnp.where(is_blind, 2, MAX_DISTANCE).astype(zero.dtype)
+    reach = jnp.where(is_blind, jnp.minimum(reach, leash), reach)
+    found = newton(expansion, resolution, Position(zero, lonely_steps), reach, limits, leash)
     z, lonely_steps = found.value
     found = found._replace(value=model_at(z), objective=alpha * found.objective)
     distance = jnp.maximum(jnp.abs(z).max() - 64 * resolution(zero).sum(), 0)
     return _Round(found, lonely_steps), distance
-
-
-def _serves(
-    integral: PowerIntegral, model: Model, integrate: bool, distance: Array, limits: Limits
-) -> Array:
-    """Whether nodes that were placed for another model are good enough to vouch for this one."""
-    alpha, (log_z, drift) = integral.alpha, integral.at(model)
-    slack = _slack(model, integral)
-    if not integrate:
-        return jnp.abs(drift) + jnp.abs(model.log_power_integral(alpha) - log_z) < slack
-    # ∫ p speaks for ∫ p^α unless the power makes a pole or a tail heavier.
-    is_alike = (alpha > 1) & (integral.kink_factor > 0) & (distance < 1)
-    return jnp.abs(drift) < jnp.where(alpha == 1, slack, is_alike * 4 * limits.tol)
-
-
-def _slack(model: Model, integral: PowerIntegral) -> Array:
-    """How far the logarithm of a right integral may be off."""
-    return epsilon(integral.alpha) ** 0.3 + 16 * integral.rule.rounding(model.support)
 
 
 def _has_extreme_scale(model: Model, free: tuple[str, ...]) -> Array:
@@ -149,19 +133,6 @@ def _has_extreme_scale(model: Model, free: tuple[str, ...]) -> Array:
         limit = float(jnp.finfo(scale.dtype).max) ** 0.495
         extreme |= (scale > limit) | (scale < 1 / limit)
     return extreme
-
-
-def _audit(model: Model, integral: PowerIntegral, integrate: bool) -> Array:
-    """The status that the model's integrals deserve."""
-    _, alpha, log_mass, log_z, _ = integral
-    claimed = log_z if integrate else model.log_power_integral(alpha)
-    slack = _slack(model, integral)
-    return verdict(
-        (~(jnp.abs(log_mass) <= slack), Status.NOT_NORMALIZED),
-        (log_z == jnp.inf, Status.DIVERGENT),
-        (~(jnp.abs(claimed - log_z) <= 4 * alpha * slack), Status.WRONG_INTEGRAL),
-        otherwise=Status.OK,
-    )
 
 
 def _covering(

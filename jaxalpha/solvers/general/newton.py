@@ -25,8 +25,8 @@ _COLLAPSE_STEPS = 10
 """A model that one value alone keeps pulling for so many steps is closing on it."""
 _MAX_DRIFT = 0.03
 """Of the quadrature. At a tenth of this, its nodes are placed anew."""
-_MAX_DISTANCE = 1e3
-"""From the start, in the model's scale, before the coordinates are centred anew."""
+MAX_DISTANCE = 1e3
+"""From the start, in the model's scale, before the coordinates must be centred anew."""
 
 
 class Position(NamedTuple):
@@ -57,10 +57,12 @@ def newton(
     start: Position,
     reach: Array,
     limits: Limits,
+    leash: Array | float = MAX_DISTANCE,
 ) -> Solution:
     """Climb from `start` to a local maximum, in steps no longer than `reach`.
 
-    `resolution` gives the smallest change of each coordinate that floats can hold.
+    `resolution` gives the smallest change of each coordinate that floats can hold. Further than
+    `leash` from the start, it asks for a restart.
     """
     expand, eps, zero = jax.jit(expand), epsilon(reach), jnp.zeros_like(start.point)
 
@@ -120,7 +122,7 @@ def newton(
             (is_flat & (fading_steps >= 3), Status.NO_SOLUTION),
             (~(radius > tol / 16), jnp.where(is_lonely, Status.COLLAPSED, Status.NOT_CONVERGED)),
             (here.local.drift > _MAX_DRIFT / 10, RESTART),
-            (step_length(here.local.metric, here.point) > _MAX_DISTANCE, RESTART),
+            (step_length(here.local.metric, here.point) > leash, RESTART),
         )
         length = step_length(here.local.metric, plan.step)
         share = jnp.where(status == Status.OK, 1, jnp.minimum(stretch, radius / length))

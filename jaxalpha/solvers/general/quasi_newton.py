@@ -17,7 +17,7 @@ def descend(loss: Callable[[Array], Array], start: Array, limits: Limits) -> Arr
     """A point where `loss` is no higher than at `start`, and has twice fallen by under `tol`."""
     import optax  # Few fits need it, so `import jaxalpha` does not pay for it.
 
-    solver = optax.chain(optax.scale_by_lbfgs(memory_size=4), optax.scale(-1.0))
+    solver = optax.chain(optax.scale_by_lbfgs(memory_size=min(4, len(start))), optax.scale(-1.0))
     search = optax.scale_by_backtracking_linesearch(
         12, decrease_factor=0.25, increase_factor=jnp.inf
     )
