@@ -1,4 +1,4 @@
-"""Means over one long dataset, taken in blocks, so that wide per-point arrays stay in cache."""
+"""One long dataset taken in blocks, so that wide per-point arrays stay in cache."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -8,32 +8,45 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxalpha.core.data import Data
+from jaxalpha.core.stepwise import apart
 
 T = TypeVar("T")
 
 BLOCK = 4096
 
 
+def map_blocks(
+    function: Callable[[Any, Array], T], arrays: Any, weights: Array | None, size: int = BLOCK
+) -> T:
+    """`function(part, its weights)` for each block of the points of `arrays`, `(n, ...)`, stacked.
+
+    The last block overlaps the one before it, and gives the shared points no weight.
+    """
+    like = jax.tree.leaves(arrays)[0]
+
+    def block(first: Array) -> T:
+        begin = jnp.minimum(first, len(like) - size)
+        part, given = jax.tree.map(
+            lambda leaf: lax.dynamic_slice_in_dim(leaf, begin, size, allow_negative_indices=False),
+            (arrays, weights),
+        )
+        fresh = (begin + jnp.arange(size, dtype=first.dtype) >= first).astype(like.dtype)
+        return apart(first, lambda: function(part, fresh if given is None else fresh * given))
+
+    return lax.map(block, jnp.arange(0, len(like), size, dtype=jnp.int32))
+
+
 def in_blocks(means: Callable[[Any, Data], T], values: Any, data: Data) -> T:
     """`means(values, data)`, for a function that averages `values`, `(n, ...)`, over the points."""
-    n = len(data.x)
-    if n <= 4 * BLOCK:
+    if len(data.x) <= 4 * BLOCK:
         return means(values, data)
 
-    def sums(first: Array) -> T:
-        # The last block overlaps the one before it, and gives the shared points no weight.
-        begin = jnp.minimum(first, n - BLOCK)
-        part, x, weights = jax.tree.map(
-            lambda leaf: lax.dynamic_slice_in_dim(leaf, begin, BLOCK),
-            (values, data.x, data.weights),
-        )
-        fresh = (begin + jnp.arange(BLOCK) >= first).astype(x.dtype)
-        weights = fresh if weights is None else fresh * weights
+    def sums(part: tuple[Array, Any], weights: Array) -> T:
         total = weights.sum()
-        block = Data(x, jnp.where(total > 0, weights, 1), total)
-        return jax.tree.map(lambda mean: total * mean, means(part, block))
+        block = Data(part[0], jnp.where(total > 0, weights, 1), total)
+        return jax.tree.map(lambda mean: total * mean, means(part[1], block))
 
-    parts = lax.map(sums, jnp.arange(0, n, BLOCK))
+    parts = map_blocks(sums, (data.x, values), data.weights)
     return jax.tree.map(lambda leaf: leaf.sum(axis=0) / data.total, parts)
 
 

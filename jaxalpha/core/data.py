@@ -80,6 +80,10 @@ class Data:
             return values.mean(axis=0, dtype=self.x.dtype)
         return einsum("n,n...->...", self.weights, values.astype(self.x.dtype)) / self.total
 
+    def means(self, rows: Array) -> Array:
+        """The weighted mean of each of `rows`, `(..., n)`."""
+        return self.weigh(rows).sum(axis=-1) / self.total
+
     def max(self, values: Array) -> Array:
         """The largest of `values`, `(n,)`, over the points that are present."""
         return values.max(

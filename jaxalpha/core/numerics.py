@@ -1,9 +1,11 @@
 """Small numerical routines that stay accurate where the obvious formula does not."""
 
 import functools
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.scipy.special import gammainc, gammaincc, gammaln, ndtri
 
@@ -17,9 +19,30 @@ def matvec(matrix: Array, vector: Array) -> Array:
     return (matrix * vector[None]).sum(axis=1)
 
 
+def stacked(rows: Sequence[Array]) -> Array:
+    """`jnp.stack`, as selections. XLA vectorises what it fuses with those, but not with a stack."""
+    index = jnp.arange(len(rows)).reshape(-1, *[1] * rows[0].ndim)
+    chosen = rows[0][None]
+    for i, row in enumerate(rows[1:], 1):
+        chosen = jnp.where(index == i, row[None], chosen)
+    return chosen
+
+
+def symmetric_sum(entry: Callable[[int, int], Array], size: int, weights: Array) -> Array:
+    """The weighted sum over the points of a small symmetric matrix, whose entries are `(n,)`."""
+    pairs, place = np.tril_indices(size), np.zeros((size, size), np.int32)
+    place[pairs] = place.T[pairs] = np.arange(len(pairs[0]))
+    return matmul(stacked(list(map(entry, *pairs))), weights)[place]
+
+
 def epsilon(like: Array) -> float:
     """The spacing of floats near 1, in the dtype of `like`."""
     return float(jnp.finfo(like.dtype).eps)
+
+
+def clipped(x: Array, reach: Array) -> Array:
+    """x, kept within ±`reach`. Its derivative is cheaper than that of `jnp.clip`."""
+    return jnp.where(jnp.abs(x) > reach, jnp.where(x > 0, reach, -reach), x)
 
 
 def power_of_two(x: Array) -> Array:

@@ -1,7 +1,6 @@
 """The fit of a flat batch of datasets, as one pure function."""
 
 import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -10,6 +9,7 @@ from jax import Array
 from jax.custom_batching import custom_vmap
 
 from jaxalpha.core import Data
+from jaxalpha.core.stepwise import map_groups
 from jaxalpha.core.vectorised import vectorised
 from jaxalpha.families import Family
 from jaxalpha.fitting.auto import GRID, candidates, choose
@@ -86,18 +86,5 @@ def _solve_one(problem: Problem, settings: Settings) -> Outcome:
             candidates(default) if settings.auto else (default[None], jnp.ones(1, bool))
         )
     fit_at = functools.partial(fit_dataset, family, data, init=init, limits=limits)
-    fits = _in_groups(fit_at, (alphas, is_default), max(1, _MAX_LANE_POINTS // x.size))
+    fits = map_groups(fit_at, (alphas, is_default), max(1, _MAX_LANE_POINTS // x.size))
     return choose(family, data, fits) if settings.auto else fits
-
-
-def _in_groups(fit_at: Callable[..., Outcome], lanes: tuple[Any, ...], size: int) -> Outcome:
-    """`fit_at(*lanes)`, for `size` lanes at a time."""
-    count = len(lanes[0])
-    if count <= size:
-        return fit_at(*lanes)
-
-    def split(leaf: Array) -> Array:
-        return jnp.pad(leaf, (0, -count % size), mode="edge").reshape(-1, size)
-
-    outcome = jax.lax.map(lambda some: fit_at(*some), jax.tree.map(split, lanes))
-    return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[:count], outcome)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
-import jax.numpy as jnp
-from jax import Array, lax
+
+from jaxalpha.core.stepwise import map_groups
 
 T = TypeVar("T")
 
@@ -26,20 +26,7 @@ def tile_size(bytes_each: int, wide: bool) -> int:
 
 def map_tiles(function: Callable[..., T], args: tuple[Any, ...], size: int) -> T:
     """`vmap(function)(*args)`, about `size` items at a time. The function is traced once."""
-    count = len(jax.tree.leaves(args)[0])
-    if count <= size:
-        return jax.vmap(function)(*args)
-    # A size that divides the count saves a padded copy of the data.
-    near = range(size, size // 2 - 1, -8) if size % 16 == 0 else range(size, size // 2, -1)
-    size = min(near, key=lambda size: count % size > 0)
-    tiles = -(-count // size)
-
-    def split(leaf: Array) -> Array:
-        padding = [(0, tiles * size - count)] + [(0, 0)] * (leaf.ndim - 1)
-        return jnp.pad(leaf, padding, mode="edge").reshape(tiles, size, *leaf.shape[1:])
-
-    results = lax.map(lambda tile: jax.vmap(function)(*tile), jax.tree.map(split, args))
-    return jax.tree.map(lambda leaf: leaf.reshape(tiles * size, *leaf.shape[2:])[:count], results)
+    return map_groups(jax.vmap(function), args, size)
 
 
 def map_lanes(function: Callable[..., T], args: tuple[Any, ...], bytes_each: int) -> T:

@@ -15,7 +15,7 @@ from jaxalpha.core.data import Data
 from jaxalpha.core.equations import within_reach
 from jaxalpha.core.lanes import varying
 from jaxalpha.core.model import Model
-from jaxalpha.core.numerics import invert, matmul
+from jaxalpha.core.numerics import invert, matmul, symmetric_sum
 
 
 class Linearization(NamedTuple):
@@ -72,11 +72,13 @@ def scaled_powers(exponent: Array, data: Data, lost: Array | None = None) -> Arr
 
 def mean_outer(rows: Array, factors: Array, data: Data) -> Array:
     """The mean of `factors` times the outer product of `rows`, `(k, n)`, with themselves."""
-    return product(rows * data.weigh(factors)[None], rows.T) / data.total
+    if len(rows) <= 2:  # One product with a vector needs no transposed copy.
+        return symmetric_sum(lambda i, j: rows[i] * rows[j], len(rows), data.weigh(factors)) / data.total
+    return matmul(rows * data.weigh(factors)[None], rows.T) / data.total
 
 
 def product(a: Array, b: Array) -> Array:
-    """a @ b. With two rows or columns, fused loops beat a call to a matrix kernel for each lane."""
+    """a @ b. With two columns, fused loops beat a call to a matrix kernel for each lane."""
     if len(b) <= 2:
         return functools.reduce(jnp.add, (a[:, i, None] * b[i][None] for i in range(len(b))))
-    return (a[:, None] * b.T[None]).sum(axis=2) if len(a) <= 2 else matmul(a, b)
+    return matmul(a, b)

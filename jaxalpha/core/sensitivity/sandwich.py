@@ -81,8 +81,8 @@ def influence_sums(
     psi, values = terms or (jnp.transpose, linear.terms.T)
 
     def moments(values: Any, data: Data) -> tuple[Array, Array]:
-        squares = product(pull, psi(values)).T ** 2
-        return data.mean(squares), data.mean(squares**2)
+        squares = product(pull, psi(values)) ** 2
+        return data.means(squares), data.means(squares**2)
 
     first = matvec(pull, linear.residual)
     return InfluenceSums(units * spread, first, *in_blocks(moments, values, data), linear.powers)

@@ -11,7 +11,7 @@ from jax.scipy.linalg import solve_triangular
 from jaxalpha.core import Data, Parameter, Status, parameter
 from jaxalpha.core.domains import positive, positive_definite, real, real_vector
 from jaxalpha.core.integration.pieces import Outline
-from jaxalpha.core.numerics import chi2_quantile, invert, is_regular, matmul
+from jaxalpha.core.numerics import chi2_quantile, clipped, invert, is_regular, matmul
 from jaxalpha.core.order.quantiles import for_quantiles, median, spread, tied_share
 from jaxalpha.families.bases.family import Family
 from jaxalpha.solvers.elliptical.concentration import concentrate
@@ -153,7 +153,7 @@ class LocationScale(Elliptical):
         centered, std = shrink * x - shrink * self.mean, shrink * self.std
         if limit < math.inf:
             reach = limit * lax.stop_gradient(std)
-            centered = jnp.clip(centered, -reach, reach)
+            centered = clipped(centered, reach)
         return (centered / std)[:, None]
 
     def unstandardize(self, z: Array) -> Array:
@@ -215,7 +215,7 @@ class LocationScatter(Elliptical):
         centered = x - self.mean[None]
         if limit < math.inf:
             reach = limit * jnp.sqrt(jnp.diagonal(lax.stop_gradient(self.cov)))[None]
-            centered = jnp.clip(centered, -reach, reach)
+            centered = clipped(centered, reach)
         identity = jnp.eye(self.dimension, dtype=x.dtype)
         return matmul(
             centered, solve_triangular(jnp.linalg.cholesky(self.cov), identity, lower=True).T

@@ -12,6 +12,7 @@ from jax import Array
 
 from jaxalpha.core import Data
 from jaxalpha.core.blocks import in_blocks
+from jaxalpha.core.numerics import stacked
 from jaxalpha.core.sensitivity.linearization import Linearization, mean_outer
 from jaxalpha.solvers.elliptical.ellipsoids import Free
 
@@ -86,6 +87,8 @@ def standard_terms(free: Free, alpha: Array, points: tuple[Array, Array, Array])
 
 
 def _statistics(z: Array, free: Free) -> Array:
+    if len(z) == 1:
+        return stacked([z[0]] * free.mean + [z[0] ** 2] * free.cov)
     pairs = [z[i][None] * z[: i + 1] for i in range(len(z) * free.cov)]
     return jnp.concatenate([z] * free.mean + pairs)
 

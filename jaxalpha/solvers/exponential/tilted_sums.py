@@ -10,12 +10,12 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
+from jaxalpha.core.blocks import BLOCK, map_blocks
 from jaxalpha.core.data import Data
-from jaxalpha.core.numerics import matmul
+from jaxalpha.core.numerics import matmul, stacked
 
-_BLOCK = 4096
 _SHORTEST_ROW = 32
 """XLA does not vectorise a shorter row of exponentials, so it is padded with weightless points."""
 
@@ -24,7 +24,7 @@ def tilted_sums(
     data: Data, statistics: Sequence[Array], log_base: Array | None
 ) -> "Shared | Blocked":
     terms = [*statistics] if log_base is None else [*statistics, log_base]
-    form = Shared if len(terms[0]) < 16 * _BLOCK else Blocked
+    form = Shared if len(terms[0]) < 16 * BLOCK else Blocked
     return form(terms, len(statistics), data.weights)
 
 
@@ -55,42 +55,27 @@ class Blocked:
     """A long sample's products would not stay in cache, so they are formed anew, block by block."""
 
     def __init__(self, terms: list[Array], k: int, weights: Array | None) -> None:
-        self.terms, self.k, self.weights, self.n = terms, k, weights, len(terms[0])
+        self.terms, self.k, self.weights = terms, k, weights
 
     def exact(self, eta: Sequence[Array], gamma: Array) -> tuple[Array, Array]:
         return self.rough(eta, gamma, None)
 
     def rough(self, eta: Sequence[Array], gamma: Array, guess: Array | None) -> tuple[Array, Array]:
-        def block(first: Array) -> tuple[Array, Array]:
-            # The last block overlaps the one before it, and gives those points no weight.
-            begin = jnp.minimum(first, self.n - _BLOCK)
-            terms, given = jax.tree.map(
-                lambda row: lax.dynamic_slice(row, [begin], [_BLOCK], allow_negative_indices=False),
-                (self.terms, self.weights),
-            )
-            new = begin + jnp.arange(_BLOCK, dtype=begin.dtype) >= first
-            counts = jnp.where(new, jnp.ones_like(gamma) if given is None else given, 0)
+        def block(terms: list[Array], counts: Array) -> tuple[Array, Array]:
             if guess is not None:
                 counts, *terms = _in_float32(counts, terms)
             weights, shift = _tilted(terms, eta, gamma, guess)
             return matmul(_features(terms[: self.k], counts), weights).astype(gamma.dtype), shift
 
-        sums, shifts = lax.map(block, np.arange(0, self.n, _BLOCK, dtype=np.int32))
+        sums, shifts = map_blocks(block, self.terms, self.weights)
         return matmul(jnp.exp(shifts - shifts.max()), sums), shifts.max()
 
 
 def _features(statistics: list[Array], weights: Array | None) -> Array:
-    """What is summed, `(sums, n)`. XLA vectorises these selections, but would not a `stack`."""
-    k = len(statistics)
-
-    def rows(index: Sequence[int]) -> Array:
-        chosen = jnp.ones((), statistics[0].dtype)
-        for i, statistic in enumerate(statistics):
-            chosen = jnp.where((np.array(index) == i)[:, None], statistic[None], chosen)
-        return chosen
-
-    left, right = zip((-1, -1), *((i, -1) for i in range(k)), *pairs(k), strict=True)
-    return rows(left) * rows(right) * (1 if weights is None else weights[None])
+    """What is summed, `(sums, n)`."""
+    products = (statistics[i] * statistics[j] for i, j in pairs(len(statistics)))
+    rows = stacked([jnp.ones_like(statistics[0]), *statistics, *products])
+    return rows if weights is None else rows * weights[None]
 
 
 def _in_float32(features: Array, terms: list[Array]) -> list[Array]:

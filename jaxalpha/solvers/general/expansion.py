@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxalpha.core.data import Data
 from jaxalpha.core.equations import power_mean
-from jaxalpha.core.numerics import epsilon, matmul
+from jaxalpha.core.numerics import epsilon, matmul, symmetric_sum
 
 
 class Jet(NamedTuple):
@@ -30,7 +30,11 @@ class Jet(NamedTuple):
         slope, bend = (jnp.where(jnp.broadcast_to(share > 0, a.shape), a, 0) for a in self[1:])
         center = matmul(slope, share)
         deviation = slope - center[:, None]
-        return center, matmul(deviation[:, None] * deviation[None], share), matmul(bend, share)
+        k = len(center)
+        if k > 3:
+            return center, matmul(deviation * share[None], deviation.T), matmul(bend, share)
+        cov = symmetric_sum(lambda i, j: deviation[i] * deviation[j], k, share)
+        return center, cov, symmetric_sum(lambda i, j: bend[i, j], k, share)
 
 
 class Expansion(NamedTuple):

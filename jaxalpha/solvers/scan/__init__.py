@@ -10,6 +10,7 @@ from jax import Array
 from jaxalpha.core.data import Data
 from jaxalpha.core.lanes import when
 from jaxalpha.core.order.quantiles import in_order
+from jaxalpha.core.stepwise import sparingly
 from jaxalpha.solvers.scan.breakpoints import best_window
 from jaxalpha.solvers.scan.majority import best_majority_window
 
@@ -24,7 +25,12 @@ def scan(data: Data, unit: Array, radius: Array) -> tuple[Array, Array]:
     data = in_order(data)
     if data.weights is None and len(data.x) <= _MAJORITY_MAX_POINTS:
         *quick, settled = best_majority_window(data.x, unit, radius)
-        mean, score = when(~settled, lambda: best_window(data, unit, radius), tuple(quick))
+        mean, score = when(~settled, lambda: _rarely(data, unit, radius, ~settled), tuple(quick))
     else:
         mean, score = best_window(data, unit, radius)
     return mean, score / data.total
+
+
+@sparingly
+def _rarely(data: Data, unit: Array, radius: Array, needed: Array) -> tuple[Array, Array]:
+    return when(needed, lambda: best_window(data, unit, radius))

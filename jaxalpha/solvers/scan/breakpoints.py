@@ -3,6 +3,8 @@
 Each step treats many windows at once, so the same code suits a CPU and an accelerator.
 """
 
+import math
+
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -15,7 +17,6 @@ from jaxalpha.solvers.scan.sums import RunningSums
 TIE = 64
 """Scores that differ by less than this many roundings are equal."""
 _CELLS = 8
-_MAX_BLOCKS = 256
 
 
 def best_window(data: Data, unit: Array, radius: Array) -> tuple[Array, Array]:
@@ -85,7 +86,7 @@ class _Sample:
 
     def best_between(self, first: Array, last: Array) -> tuple[Array, Array]:
         """The best of the windows that μ meets between two points."""
-        radius, block = self.radius, max(4, self.n // _MAX_BLOCKS)
+        radius, block = self.radius, max(4, min(self.n // 256, math.isqrt(self.n)))
         # A point enters the window at μ = x − R and leaves it at x + R.
         sides = jnp.stack([radius, -radius])[:, None]
         bounds = self.count(take(self.x, jnp.stack([first, last]))[None], sides)

@@ -6,7 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxalpha.core.blocks import BLOCK, map_blocks
 from jaxalpha.core.data import Data
+from jaxalpha.core.lanes import when
 from jaxalpha.core.numerics import epsilon, matmul, power_of_two
 from jaxalpha.core.order.selection import count_while, take
 
@@ -37,23 +39,33 @@ class RunningSums:
     """
 
     def __init__(self, data: Data, unit: Array, span: Array) -> None:
-        x, cell = data.x, 2 * power_of_two(1.125 * span * unit)
+        self.x, self.unit, self.cell = data.x, unit, 2 * power_of_two(1.125 * span * unit)
         # Cells are centered on the median, which keeps the terms of ordinary data smallest.
-        anchor = _remainder(x[len(x) // 2], cell)
-        rest = _remainder(x, cell)
-        turns = jnp.round((rest - anchor) / cell)
-        self.middle, self.unit = (x - rest + turns * cell) + anchor, unit
-        z = (x - self.middle) / unit
-        self.weights = None if data.weights is None else _Running(data.weights)
-        self.first, self.second = _Running(data.weigh(z)), _Running(data.weigh(z * z))
+        self.anchor = _remainder(data.x[len(data.x) // 2], self.cell)
+
+        def in_rows(x: Array, weights: Array | None) -> list[Array]:
+            z = (x - self._middle(x)) / unit
+            terms = [z, z * z] if weights is None else [weights * z, weights * z * z, weights]
+            return [_within_rows(term) for term in terms[: 2 + (data.weights is not None)]]
+
+        is_long = len(data.x) > 4 * BLOCK
+        rows = map_blocks(in_rows, data.x, data.weights) if is_long else in_rows(data.x, data.weights)
+        self.first, self.second, *self.weights = (
+            _Running(within, len(data.x) if is_long else None) for within in rows
+        )
 
     def mass_below(self, index: Array) -> Array:
-        return index.astype(self.middle.dtype) if self.weights is None else self.weights(index)
+        return self.weights[0](index) if self.weights else index.astype(self.x.dtype)
 
     def between(self, cuts: Array, origin: Array) -> Sums:
         """The sums about `origin` of the runs between successive rows of indices, `cuts`."""
-        cells = take(self.middle, cuts[0]), take(self.middle, cuts[-1] - 1)
-        split = count_while(len(self.middle), lambda i: take(self.middle, i) < cells[1], cuts[0])
+        n = len(self.x)
+        cells = self._middle(take(self.x, cuts[0])), self._middle(take(self.x, cuts[-1] - 1))
+
+        def last_cell_start() -> Array:
+            return count_while(n, lambda i: self._middle(take(self.x, i)) < cells[1], cuts[0])
+
+        split = when(cells[0] < cells[1], last_cell_start, cuts[0])
 
         def part(cuts: Array, middle: Array) -> Sums:
             totals = self.mass_below(cuts), self.first(cuts), self.second(cuts)
@@ -63,20 +75,32 @@ class RunningSums:
         before, after = jnp.minimum(cuts, split[None]), jnp.maximum(cuts, split[None])
         return part(before, cells[0]).plus(part(after, cells[1]))
 
+    def _middle(self, x: Array) -> Array:
+        rest = _remainder(x, self.cell)
+        turns = jnp.round((rest - self.anchor) / self.cell)
+        return (x - rest + turns * self.cell) + self.anchor
+
+
+def _within_rows(values: Array) -> Array:
+    """Running sums that begin anew in each row. A product is much faster than `cumsum` on a CPU."""
+    # XLA would fuse `pad` with whatever computes the values, and not vectorise the result.
+    padding = jnp.zeros(-len(values) % _ROW, values.dtype)
+    rows = jnp.concatenate([values, padding]).reshape(-1, _ROW)
+    return matmul(rows, np.triu(np.ones((_ROW, _ROW), values.dtype)))
+
 
 class _Running:
-    """The sum of the values below an index. A product is much faster than `cumsum` on a CPU."""
+    """The sum of the values below an index. `n` is their number, if they come in blocks."""
 
-    def __init__(self, values: Array) -> None:
-        # XLA would fuse `pad` with whatever computes the values, and not vectorise the result.
-        padding = jnp.zeros(-len(values) % _ROW, values.dtype)
-        rows = jnp.concatenate([values, padding]).reshape(-1, _ROW)
-        within = matmul(rows, np.triu(np.ones((_ROW, _ROW), values.dtype)))
-        self.within, self.before = within.ravel(), jnp.pad(jnp.cumsum(within[:, -1]), (1, 0))
+    def __init__(self, within: Array, n: int | None) -> None:
+        self.within, self.n = within.ravel(), n
+        self.before = jnp.pad(jnp.cumsum(within[..., -1].ravel()), (1, 0))
 
     def __call__(self, index: Array) -> Array:
-        below = take(self.before, (index - 1) // _ROW) + take(self.within, index - 1)
-        return jnp.where(index > 0, below, 0)
+        last = index - 1
+        if self.n is not None:  # The last block begins with points that count for nothing.
+            last += jnp.where(last < self.n // BLOCK * BLOCK, 0, -self.n % BLOCK)
+        return jnp.where(index > 0, take(self.before, last // _ROW) + take(self.within, last), 0)
 
 
 def _remainder(x: Array, cell: Array) -> Array:
