@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxalpha.core.data import Data
-from jaxalpha.core.stepwise import apart
+from jaxalpha.core.stepwise import apart, each_block
 
 T = TypeVar("T")
 
@@ -33,7 +33,7 @@ def map_blocks(
         fresh = (begin + jnp.arange(size, dtype=first.dtype) >= first).astype(like.dtype)
         return apart(first, lambda: function(part, fresh if given is None else fresh * given))
 
-    return lax.map(block, jnp.arange(0, len(like), size, dtype=jnp.int32))
+    return each_block(block, jnp.arange(0, len(like), size, dtype=jnp.int32))
 
 
 def in_blocks(means: Callable[[Any, Data], T], values: Any, data: Data) -> T:

@@ -1,5 +1,6 @@
 """Loops that take a batch a part at a time."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -22,6 +23,14 @@ def apart(index: Array, compute: Callable[[], T]) -> T:
     compute = jax.jit(compute)
     zeros = blank(compute)
     return lax.cond(index >= 0, lambda: varying(compute()), lambda: varying(zeros))
+
+
+def each_block(function: Callable[[Any], T], blocks: Any) -> T:
+    """Map over the first axis: in turn on a CPU, for its cache, and at once on an accelerator."""
+    function = jax.jit(function)
+    return lax.platform_dependent(
+        blocks, cpu=functools.partial(lax.map, function), default=jax.vmap(function)
+    )
 
 
 def map_groups(function: Callable[..., T], args: tuple[Any, ...], size: int) -> T:

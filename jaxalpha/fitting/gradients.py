@@ -120,16 +120,15 @@ def _response(
     if len(push) <= _MAX_DENSE:
         step = (linear.inverse_slope() * push[None]).sum(axis=1)
     else:
-        _, slope = jax.linearize(
-            lambda step: -family.linearize(model.moved(step, free), data, alpha).residual, origin
-        )
-        step = lax.custom_linear_solve(slope, push, _iterate, _iterate)
+        slope, diagonal = family.slope_operator(model, data, alpha)
+        solve = functools.partial(_iterate, diagonal=lax.stop_gradient(diagonal))
+        step = lax.custom_linear_solve(slope, push, solve, symmetric=True)
     _, moved = jax.jvp(lambda step: model.moved(step, free), (origin,), (step,))
     return {name: getattr(moved, name) for name in free}
 
 
-def _iterate(slope: Callable[[Array], Array], push: Array) -> Array:
-    step, _ = cg(slope, push, tol=epsilon(push) ** 0.7)
+def _iterate(slope: Callable[[Array], Array], push: Array, diagonal: Array) -> Array:
+    step, _ = cg(slope, push, tol=epsilon(push) ** 0.6, M=lambda rest: rest / diagonal)
     solved = jnp.abs(slope(step) - push).max() <= epsilon(push) ** 0.4 * jnp.abs(push).max()
     return jnp.where(solved, step, jnp.nan)
 

@@ -5,6 +5,7 @@ coordinates of `Model.moved`, and p^γ is scaled to have mean 1 over the data.
 """
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -16,6 +17,8 @@ from jaxalpha.core.equations import within_reach
 from jaxalpha.core.lanes import varying
 from jaxalpha.core.model import Model
 from jaxalpha.core.numerics import invert, matmul, symmetric_sum
+
+Linear = Callable[[Array], Array]
 
 
 class Linearization(NamedTuple):

@@ -14,10 +14,11 @@ from jaxalpha.core.integration.overlap import on_counts, on_line
 from jaxalpha.core.integration.pieces import Outline
 from jaxalpha.core.integration.quadrature import PowerIntegral
 from jaxalpha.core.integration.tails import model_quantiles
+from jaxalpha.core.lanes import varying
 from jaxalpha.core.order.quantiles import tied_share
 from jaxalpha.core.sensitivity import asymptotics
 from jaxalpha.core.sensitivity.kinks import pinned
-from jaxalpha.core.sensitivity.linearization import Linearization, linearize
+from jaxalpha.core.sensitivity.linearization import Linear, Linearization, linearize
 from jaxalpha.core.sensitivity.sandwich import Entries, InfluenceSums, influence_sums
 from jaxalpha.solvers.general.first_guess import first_guess, has_pole, pole_limit
 from jaxalpha.solvers.general.maximum import maximize
@@ -130,6 +131,15 @@ class Family(Model):
         model, free = model.as_estimated().kernel(), self.free_fields
         linear = linearize(model, free, data, alpha)
         return pinned(linear, model, free, data) if model._may_have_kinks else linear
+
+    def slope_operator(self, model: Self, data: Data, alpha: Array) -> tuple[Linear, Array]:
+        """Where the slope of (4) is too large to form: its product, and about its diagonal."""
+        free = self.free_fields
+        origin = varying(jnp.zeros(model.coordinate_count(free), alpha.dtype))
+        _, slope = jax.linearize(
+            lambda step: -self.linearize(model.moved(step, free), data, alpha).residual, origin
+        )
+        return slope, jnp.ones_like(origin)
 
     def influence_sums(self, model: Self, data: Data, alpha: Array) -> InfluenceSums:
         """The points' influence on a fitted `model`, for its standard errors."""

@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxalpha.core import Data
 from jaxalpha.core.lanes import varying
-from jaxalpha.core.sensitivity.linearization import Linearization
+from jaxalpha.core.sensitivity.linearization import Linear, Linearization
 from jaxalpha.core.sensitivity.sandwich import Entries, InfluenceSums, influence_sums
 from jaxalpha.families.elliptical.base import Elliptical
 from jaxalpha.families.elliptical.influence import Response, Shape, influence_moments, sample_slope
@@ -18,6 +18,7 @@ from jaxalpha.families.elliptical.linearization import (
     Profile,
     linearize_standard,
     squared_lengths,
+    standard_slope_operator,
     standard_terms,
 )
 from jaxalpha.solvers.elliptical.ellipsoids import Ellipsoid, outer
@@ -45,6 +46,11 @@ class Radial(Elliptical):
         data = model.standardized(data)
         profile = self.profile(model, squared_lengths(data.x), data, alpha)
         return linearize_standard(data, self.free, profile, alpha)
+
+    def slope_operator(self, model: Self, data: Data, alpha: Array) -> tuple[Linear, Array]:
+        data = model.standardized(data)
+        profile = self.profile(model, squared_lengths(data.x), data, alpha)
+        return standard_slope_operator(data, self.free, profile, alpha)
 
     def influence_sums(self, model: Self, data: Data, alpha: Array) -> InfluenceSums:
         entries, standard = Entries(model, self.free_fields), model.standardized(data)

@@ -12,8 +12,8 @@ from jax import Array
 
 from jaxalpha.core import Data
 from jaxalpha.core.blocks import in_blocks
-from jaxalpha.core.numerics import stacked
-from jaxalpha.core.sensitivity.linearization import Linearization, mean_outer
+from jaxalpha.core.numerics import matmul, stacked
+from jaxalpha.core.sensitivity.linearization import Linear, Linearization, mean_outer
 from jaxalpha.solvers.elliptical.ellipsoids import Free
 
 
@@ -52,19 +52,21 @@ class Spherical(NamedTuple):
         """The slope but for the decay. Equation (4) has been used to simplify it."""
         return cls(data.mean(pulls), 1 / alpha, (alpha - 1) / alpha**2)
 
-    def dense(self, d: int, free: Free) -> Array:
+    def diagonal(self, d: int, free: Free) -> Array:
+        """The matrix but for δ δᵀ."""
         delta = _delta(d, free, self.shape)
         is_mean = np.arange(len(delta)) < d * free.mean
-        diagonal = jnp.where(is_mean, self.location, self.shape * (1 + delta))
-        return jnp.diag(diagonal) + self.size * jnp.outer(delta, delta)
+        return jnp.where(is_mean, self.location, self.shape * (1 + delta))
+
+    def dense(self, d: int, free: Free) -> Array:
+        delta = _delta(d, free, self.shape)
+        return jnp.diag(self.diagonal(d, free)) + self.size * jnp.outer(delta, delta)
 
 
 def linearize_standard(data: Data, free: Free, profile: Profile, alpha: Array) -> Linearization:
     """Around mean 0 and unit covariance, for standardised points `(n, d)`."""
     (powers, pulls, decay, trust), z, d = profile, data.x.T, data.x.shape[1]
-    moments = [data.mean((z * pulls[None]).T)] if free.mean else []
-    moments += [mean_outer(z, pulls, data)[np.tril_indices(d)]] if free.cov else []
-    residual = jnp.concatenate(moments) - _delta(d, free, z) / alpha
+    residual = _mean_statistics(data, free, pulls) - _delta(d, free, z) / alpha
 
     slope = Spherical.of_rest(pulls, data, alpha).dense(d, free)
     if decay is not None:
@@ -77,6 +79,35 @@ def linearize_standard(data: Data, free: Free, profile: Profile, alpha: Array) -
         slope -= drop
     terms = standard_terms(free, alpha, (data.x, powers, pulls))
     return Linearization(powers, terms, residual, slope)
+
+
+def standard_slope_operator(
+    data: Data, free: Free, profile: Profile, alpha: Array
+) -> tuple[Linear, Array]:
+    """The product with the slope of `linearize_standard`, at two matrix products; its diagonal."""
+    z, d = data.x.T, data.x.shape[1]
+    rest, delta = Spherical.of_rest(profile.pulls, data, alpha), _delta(d, free, z)
+    diagonal = rest.diagonal(d, free)
+
+    def times(step: Array) -> Array:
+        product = diagonal * step + rest.size * delta * (delta * step).sum()
+        if profile.decay is None:
+            return product
+        shift = step[:d, None] if free.mean else 0
+        lower = jnp.zeros((d, d), z.dtype).at[np.tril_indices(d)]
+        stretch = matmul(lower.set(step[d * free.mean :]), z) if free.cov else 0
+        along = (z * (shift + stretch)).sum(axis=0)
+        return product - _mean_statistics(data, free, profile.decay * along)
+
+    return times, diagonal
+
+
+def _mean_statistics(data: Data, free: Free, factors: Array) -> Array:
+    """The mean of `factors` times t."""
+    z = data.x.T
+    moments = [data.mean((z * factors[None]).T)] if free.mean else []
+    moments += [mean_outer(z, factors, data)[np.tril_indices(len(z))]] if free.cov else []
+    return jnp.concatenate(moments)
 
 
 def standard_terms(free: Free, alpha: Array, points: tuple[Array, Array, Array]) -> Array:

@@ -8,8 +8,10 @@ from jax import Array
 
 from jaxalpha.core.data import Data
 from jaxalpha.core.numerics import epsilon, invert, matmul, matvec
+from jaxalpha.core.stepwise import each_block
 
 _MAX_FEATURE_DIMENSION = 12
+_BLOCK_ENTRIES = 20_000
 
 
 class Free(NamedTuple):
@@ -57,28 +59,31 @@ def is_singular(resolution: Array) -> Array:
 class Cloud:
     """Standardised points, `(n, d)`, laid out so that each pass is a matrix product.
 
-    In few dimensions the products of coordinates are formed once, and shared by every α.
+    In few dimensions the products of coordinates are formed once, and shared by every α. In
+    many, the points are taken in blocks whose products stay in cache.
     """
 
     def __init__(self, data: Data) -> None:
         self.data = data
         n, d = data.x.shape
-        self.rows = jnp.concatenate([jnp.ones((1, n), data.x.dtype), data.x.T])
+        rows = jnp.concatenate([jnp.ones((1, n), data.x.dtype), data.x.T])
         self.pairs = np.triu_indices(d + 1)
         self.features = None
         if d <= _MAX_FEATURE_DIMENSION:
-            self.features = jnp.concatenate(
-                [self.rows[i][None] * self.rows[i:] for i in range(d + 1)]
-            )
+            self.features = jnp.concatenate([rows[i][None] * rows[i:] for i in range(d + 1)])
+        else:
+            self.blocks = -(-n * d // _BLOCK_ENTRIES)
+            self.columns = self._in_blocks(rows.T)
+            self.rows = self.columns.mT
 
     def distances(self, mean: Array, precision: Array) -> Array:
         """Each point's squared Mahalanobis distance."""
-        if self.features is None:
-            centered = self.rows[1:] - mean[:, None]
-            return (matmul(precision, centered) * centered).sum(axis=0)
         pull = matvec(precision, mean)
         edge = jnp.concatenate([(pull * mean).sum()[None], -pull])
         form = jnp.concatenate([edge[None], jnp.concatenate([-pull[:, None], precision], axis=1)])
+        if self.features is None:
+            r2 = each_block(lambda rows: (matmul(form, rows) * rows).sum(axis=0), self.rows)
+            return r2.ravel()[: len(self.data.x)]
         doubled = np.where(self.pairs[0] == self.pairs[1], 1, 2).astype(form.dtype)
         return matmul(form[self.pairs] * doubled, self.features)
 
@@ -86,10 +91,11 @@ class Cloud:
         """The total, mean and covariance under `weights`, taken `about` a fixed mean if given."""
         weights = self.data.weigh(weights)
         if self.features is None:
-            sums = matmul(self.rows * weights[None], self.rows.T)
+            blocks = self.rows, self._in_blocks(weights), self.columns
+            sums = each_block(lambda b: matmul(b[0] * b[1][None], b[2]), blocks).sum(axis=0)
             sums = (sums + sums.T) / 2
         else:
-            index = np.zeros((len(self.rows),) * 2, np.int32)
+            index = np.zeros((self.data.x.shape[1] + 1,) * 2, np.int32)
             index[self.pairs] = index.T[self.pairs] = np.arange(len(self.features))
             sums = matmul(self.features, weights)[index]
         mean = sums[0, 1:] / sums[0, 0]
@@ -97,6 +103,10 @@ class Cloud:
         if about is not None:
             mean, cov = about, cov + outer(mean - about)
         return sums[0, 0], Ellipsoid(mean, cov)
+
+    def _in_blocks(self, values: Array) -> Array:
+        padding = [(0, -len(values) % self.blocks)] + [(0, 0)] * (values.ndim - 1)
+        return jnp.pad(values, padding).reshape(self.blocks, -1, *values.shape[1:])
 
 
 def outer(vector: Array) -> Array:
