@@ -13,6 +13,7 @@ import numpy as np
 
 import jaxalpha as ja
 from bench.timing import best_time, milliseconds, print_table
+from jaxalpha.fitting.auto import GRID
 
 SEED = 271828
 REPLICATIONS = 2000
@@ -109,8 +110,9 @@ def coverage(rng: np.random.Generator) -> Rows:
 def cost(rng: np.random.Generator) -> Rows:
     for shape, top in (((10_000, 100, 1), 2.0), ((2_000, 200, 5), 1.5)):
         fit = functools.partial(ja.fit, *problem(draw(rng, shape, 0.1, 10.0)))
-        grid = np.linspace(1, top, 8)
-        times = (best_time(functools.partial(fit, alpha)) for alpha in ("auto", grid))
+        own = 1 + max(GRID) * (fit().alpha[0] - 1)
+        alphas = "auto", np.linspace(1, own, 8), np.linspace(1, top, 8)
+        times = (best_time(functools.partial(fit, alpha), 9) for alpha in alphas)
         yield [" × ".join(f"{size:,}" for size in shape), *map(milliseconds, times)]
 
 
@@ -123,8 +125,8 @@ def main() -> None:
     print_table(["20,000 points", "α at d = 1", "α at d = 5"], large_samples(next(rngs)))
     fields = [f"{name}, {rule}" for rule in RULES for name in ("mean", "scale")]
     print_table(["d", "outliers", *fields], coverage(next(rngs)))
-    header = ["datasets × n × d", '"auto"', "eight α from 1 to 2, or to 1.5 at d = 5"]
-    print_table(header, cost(next(rngs)))
+    grids = "eight α over its range", "eight α from 1 to 2, or to 1.5 at d = 5"
+    print_table(["datasets × n × d", '"auto"', *grids], cost(next(rngs)))
 
 
 if __name__ == "__main__":

@@ -2,14 +2,14 @@
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxalpha.core import Data, Status
-from jaxalpha.core.numerics import matmul
+from jaxalpha.core.numerics import expm1_ratio, matmul
 from jaxalpha.families import Family
 from jaxalpha.fitting.dataset import Outcome, model_of
 
-GRID = (0.0, 0.4, 1.0, 1.35, 1.85, 2.6)
+GRID = (0.0, 0.4, 1.0, 1.55, 2.6)
 """The γ that are tried, as multiples of the default γ."""
 _DEFAULT = GRID.index(1.0)
 
@@ -74,14 +74,18 @@ def _gaps(family: Family, data: Data, fits: Outcome) -> Array:
         # A shape that follows α is held still, so that only the estimates are compared.
         return model_of(family, fields, fits.alpha[0]).as_estimated().log_prob(data.x)
 
-    def gaps_to(rival: tuple[Array, Array]) -> Array:
-        own, alpha = rival
-        say = data.weigh(jnp.exp((alpha - 1) * (own - own.max())))
-        return matmul(jnp.fmin((log_p - own[None]) ** 2, _MAX_LOG_RATIO**2), say) / say.sum()
+    def gaps_to(j: int) -> Array:
+        say = data.weigh(jnp.exp(gamma[j] * (log_p[j] - peaks[j]))).astype(jnp.float32)
+        squares = (log_p[:j] - log_p[j][None]) ** 2
+        gaps = matmul(jnp.where(squares < _MAX_LOG_RATIO**2, squares, _MAX_LOG_RATIO**2), say)
+        return jnp.pad(gaps / say.sum(), (0, len(GRID) - j))
 
     log_p = jax.vmap(log_prob)(fits.fields)
-    # The fit at α = 1 is nobody's rival.
-    return jnp.pad(lax.map(gaps_to, (log_p[1:], fits.alpha[1:])).T, ((0, 0), (1, 0)))
+    # A few digits are enough, and float32 halves the work.
+    log_p, gamma = (a.astype(jnp.float32) for a in (log_p - jnp.nan_to_num(log_p[_DEFAULT].max()), fits.alpha - 1))
+    peaks = log_p.max(axis=1)
+    # Only a later fit is a rival.
+    return jnp.stack([jnp.zeros_like(peaks), *map(gaps_to, range(1, len(GRID)))], axis=1)
 
 
 def _tolerances(family: Family, data: Data, fits: Outcome) -> Array:
@@ -90,7 +94,8 @@ def _tolerances(family: Family, data: Data, fits: Outcome) -> Array:
     # The covariance of two fits of a Normal, relative to the variance at α = 1, less 1. The power
     # lies between the mean's, (d + 2)/2, and that of the covariance's shape, (d + 4)/2.
     overlap = gamma[:, None] * gamma[None] / (1 + gamma[:, None] + gamma[None])
-    excess = jnp.expm1((data.x[0].size + 3) / 2 * jnp.log1p(overlap))
+    power = (data.x[0].size + 3) / 2 * jnp.log1p(overlap.ravel())
+    excess = (power * expm1_ratio(power)).reshape(overlap.shape)
     own = jnp.diagonal(excess)
     difference = own[:, None] + own[None] - 2 * excess
 
