@@ -386,17 +386,36 @@ def test_a_users_parameters_are_solved_for_and_differentiable(x64):
     assert_allclose(slope, [-1, -4])
 
 
+class Subbotin(ja.ExponentialFamily):
+    """With no normaliser."""
+
+    steepness: ja.Parameter = ja.parameter(ja.positive)
+    power: ja.Parameter = ja.constant(ja.positive)
+
+    def statistic(self, x):
+        return jnp.stack([jnp.abs(x) ** self.power])
+
+    def coefficients(self):
+        return jnp.stack([-self.steepness])
+
+
 def test_a_missing_normalizer_is_integrated():
-    class Quartic(ja.ExponentialFamily):
-        steepness: ja.Parameter = ja.parameter(ja.positive)
+    expected = stats.gennorm.logpdf([0, 0.7], 4, scale=0.5)
+    assert_allclose(Subbotin(16.0, 4.0).log_prob([0, 0.7]), expected)
 
-        def statistic(self, x):
-            return jnp.stack([x**4])
 
-        def coefficients(self):
-            return jnp.stack([-self.steepness])
-
-    assert_allclose(Quartic(16.0).log_prob([0, 0.7]), stats.gennorm.logpdf([0, 0.7], 4, scale=0.5))
+@pytest.mark.parametrize("power", [2.0, 1.0], ids=["on the grid", "on panels"])
+def test_a_fit_needs_no_normalizer(power):
+    x, alphas = np.append(stats.norm.ppf(np.linspace(0.01, 0.99, 50)), 300), np.array([1, 1.4])
+    fit = ja.fit(Subbotin(power=power), x, alphas)
+    for alpha, steepness, value in zip(alphas, fit.model.steepness, fit.objective, strict=True):
+        law = stats.gennorm(power, scale=steepness ** (-1 / power))
+        mean = np.average(np.abs(x) ** power, weights=np.exp((alpha - 1) * law.logpdf(x)))
+        assert steepness == pytest.approx(1 / (alpha * power * mean), rel=1e-8)
+        integral = (alpha - 1) * law.logpdf(0) - np.log(alpha) / power
+        powered = np.mean(law.pdf(x) ** 0.4)
+        level = law.logpdf(x).mean() if alpha == 1 else alpha / 0.4 * np.log(powered)
+        assert value == pytest.approx(level - integral, abs=1e-7)
 
 
 def log_poisson_sum(rate, alpha):

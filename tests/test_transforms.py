@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import jaxalpha as ja
 from jaxalpha.fitting import tiles
+from tests.oracles import normal_fixed_point
 
 X = np.random.default_rng(0).normal(size=(600, 30)) + 7 * (np.arange(30) < 3)
 ALPHAS = np.array([1.0, 1.4])
@@ -102,6 +103,18 @@ def test_the_accelerator_form_gives_the_same_answers(expected, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     monkeypatch.setattr(tiles, "_ACCELERATOR_TILE_BYTES", 600_000)  # Three chunks of 250 datasets.
     assert_allclose(means(X), expected, atol=1e-10)
+
+
+def test_long_and_wide_samples_in_both_forms(monkeypatch):
+    rng = np.random.default_rng(1)
+    long, wide = rng.normal(size=70_001), rng.normal(size=(1501, 14))
+    mean, _ = normal_fixed_point(long[:, None], 1.2, 0, np.eye(1), steps=40)
+    means_14, _ = normal_fixed_point(wide, 1.2, 0, np.eye(14), steps=200)
+    for _ in range(2):
+        assert_allclose(means(long, 1.2), mean[0], atol=1e-9)
+        assert_allclose(means(wide, 1.2, ja.MultivariateNormal()), means_14, atol=1e-8)
+        monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+        monkeypatch.setattr(jax.lax, "platform_dependent", lambda *a, cpu, default: default(*a))
 
 
 def test_memory_does_not_grow_with_datasets_times_alpha():

@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 def objective(model: Model, data: Data, alpha: Array) -> Array:
     """L of (19), for one model and one dataset."""
-    model = model.as_estimated().kernel()
+    model = model.as_estimated().as_kernel()
     _, log_p = within_reach(model, data, alpha)
     return alpha * log_power_mean(log_p, data, alpha - 1) - model.log_power_integral(alpha)
 

@@ -41,8 +41,8 @@ class Model:
     support: ClassVar[Interval] = real
     """Where each entry of an observation may lie. Make it a property if fields move it."""
     event_ndim: ClassVar[int] = 0
-    normalized: ClassVar[bool] = True
-    """False only for a `kernel`."""
+    is_normalized: ClassVar[bool] = True
+    """False only for what `as_kernel` gives."""
     domains: ClassVar[dict[str, Domain]] = {}
     """The domain of each array field."""
     parameter_names: ClassVar[tuple[str, ...]] = ()
@@ -98,7 +98,7 @@ class Model:
         takes densities with respect to another measure than dx, as the LogNormal's does."""
         return self
 
-    def kernel(self) -> Self:
+    def as_kernel(self) -> Self:
         """This law up to a factor, to which L is blind: without its constant, if that is costly."""
         return self
 

@@ -9,17 +9,16 @@ from jax import Array
 
 from jaxalpha.core import Data, Parameter, Status, parameter
 from jaxalpha.core.domains import nonnegative, positive
-from jaxalpha.core.lanes import either
 from jaxalpha.core.numerics import log1p_ratio
 from jaxalpha.core.order.quantiles import MAD_TO_STD, spread
-from jaxalpha.families.bases.exponential_family import ExponentialFamily
+from jaxalpha.families.bases.closed_likelihood import ClosedLikelihood
 from jaxalpha.families.bases.family import Family
 from jaxalpha.solvers.elliptical.moments import sample_mean_and_std
 from jaxalpha.solvers.exponential.newton import Moments, Vector, bounded, solve_exponential
 from jaxalpha.solvers.loop import Limits, Solution, verdict
 
 
-class Exponential(ExponentialFamily):
+class Exponential(ClosedLikelihood):
     """Waiting times, with density p(x) = λ exp(−λx) for x ≥ 0. λ is `rate`.
 
     Equation (4) reads λ = 1 / (α m), where m is the mean of x under weights p(x)^(α−1).
@@ -78,37 +77,30 @@ class Exponential(ExponentialFamily):
     def plain_start(self, data: Data) -> Self:
         return self.replace(rate=1 / sample_mean_and_std(data)[0])
 
-    def needs_start(self, alpha: Array) -> Array:
-        return alpha != 1
+    def solve_likelihood(self, data: Data) -> Solution:
+        model = self.plain_start(data)
+        status = verdict(((data.x == 0).all(), Status.NO_SOLUTION), otherwise=Status.OK)
+        return Solution.of(model, status, objective=jnp.log(model.rate) - 1)
 
-    def needs_robust_start(self, alpha: Array) -> Array:
-        return alpha > 1
-
-    def solve(self, start: Self, data: Data, alpha: Array, limits: Limits) -> Solution:
-        def likelihood() -> Solution:
-            model = self.plain_start(data)
-            return Solution.of(model, Status.OK, objective=jnp.log(model.rate) - 1)
-
+    def solve_weighted(self, start: Self, data: Data, alpha: Array, limits: Limits) -> Solution:
         def judge(eta: Vector, weighted: Moments) -> Array:
             is_on_zeros = (alpha > 1) & (-eta[0] * weighted.mean[0] < 1e-8) & (data.x == 0).any()
             return verdict((is_on_zeros, Status.COLLAPSED))
 
-        def weighted() -> Solution:
-            # In units of the start's mean, the natural parameter is minus the rate.
-            found = solve_exponential(
-                data,
-                [bounded(start.rate * data.x)],
-                None,
-                lambda eta: -jnp.log(-alpha * eta[0]) / alpha,
-                [-jnp.ones_like(alpha)],
-                alpha,
-                limits,
-                judge,
-                lambda eta, step: step[0] / (-0.9 * eta[0]),
-            )
-            model = start.replace(rate=-found.value[0] * start.rate)
-            return found._replace(value=model, objective=found.objective + jnp.log(start.rate))
-
-        solution = either(alpha == 1, likelihood, weighted)
-        status = verdict(((data.x == 0).all(), Status.NO_SOLUTION), otherwise=solution.status)
-        return solution._replace(status=status)
+        # In units of the start's mean, the natural parameter is minus the rate.
+        found = solve_exponential(
+            data,
+            [bounded(start.rate * data.x)],
+            None,
+            lambda eta: -jnp.log(-alpha * eta[0]) / alpha,
+            [-jnp.ones_like(alpha)],
+            alpha,
+            limits,
+            judge,
+            lambda eta, step: step[0] / (-0.9 * eta[0]),
+        )
+        return found._replace(
+            value=start.replace(rate=-found.value[0] * start.rate),
+            status=verdict(((data.x == 0).all(), Status.NO_SOLUTION), otherwise=found.status),
+            objective=found.objective + jnp.log(start.rate),
+        )

@@ -9,10 +9,9 @@ import numpy as np
 from jax import Array
 
 from jaxalpha.core import Data, Status
-from jaxalpha.core.lanes import either
 from jaxalpha.core.numerics import epsilon, invert, matmul
 from jaxalpha.core.sensitivity.linearization import scaled_powers
-from jaxalpha.families.bases.exponential_family import ExponentialFamily
+from jaxalpha.families.bases.closed_likelihood import ClosedLikelihood
 from jaxalpha.families.bases.family import Family
 from jaxalpha.families.elliptical.base import Elliptical, LocationScale, LocationScatter
 from jaxalpha.families.elliptical.inference import Radial
@@ -27,7 +26,7 @@ from jaxalpha.solvers.loop import Limits, Solution, verdict
 _LOG_TAU = math.log(2 * math.pi)
 
 
-class _Gaussian(Radial, ExponentialFamily):
+class _Gaussian(Radial, ClosedLikelihood):
     def log_normalizer(self) -> Array:
         return -self.log_prob(jnp.zeros_like(self.arrays["mean"]))
 
@@ -55,23 +54,14 @@ class _Gaussian(Radial, ExponentialFamily):
             return between_shapes(Pair.of(p, self), gamma, order=1.0)
         return super().log_power_mean(p, gamma)
 
-    def needs_start(self, alpha: Array) -> Array:
-        return alpha != 1
+    def solve_likelihood(self, data: Data) -> Solution:
+        model, status, log_scale, r2 = self.closed_form(data)
+        return Solution.of(model, status, objective=model.log_shape(r2) - log_scale)
 
-    def needs_robust_start(self, alpha: Array) -> Array:
-        return alpha > 1
-
-    def solve(self, start: Self, data: Data, alpha: Array, limits: Limits) -> Solution:
-        def likelihood() -> Solution:
-            model, status, log_scale, r2 = self.closed_form(data)
-            return Solution.of(model, status, objective=model.log_shape(r2) - log_scale)
-
-        def weighted() -> Solution:
-            solution = self.solve_standard(start.standardized(data), alpha, limits)
-            solution = start.solution_from(solution, self.free)
-            return self.unless_spurious(solution, data, alpha, start.dimension / alpha)
-
-        return either(alpha == 1, likelihood, weighted)
+    def solve_weighted(self, start: Self, data: Data, alpha: Array, limits: Limits) -> Solution:
+        solution = self.solve_standard(start.standardized(data), alpha, limits)
+        solution = start.solution_from(solution, self.free)
+        return self.unless_spurious(solution, data, alpha, start.dimension / alpha)
 
     def solve_standard(self, data: Data, alpha: Array, limits: Limits) -> Solution:
         """Fit standardised points, `(n, d)`, from mean 0 and unit covariance."""

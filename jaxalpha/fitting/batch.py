@@ -58,7 +58,8 @@ def solve_batch(problem: Problem, settings: Settings) -> Outcome:
     @custom_vmap
     def solve(problem: Problem) -> Outcome:
         one = functools.partial(_solve_one, settings=settings)
-        return vectorised(lambda: map_tiles(one, (problem,), datasets_per_tile(problem, settings)))
+        tile = datasets_per_tile(problem, settings)
+        return vectorised(lambda: map_tiles(one, (problem,), tile), settings.wide)
 
     @solve.def_vmap
     def _(size: int, batched: list[Any], problem: Problem) -> tuple[Outcome, Any]:

@@ -63,11 +63,13 @@ def solve_on_host(
     own = threading.local()
 
     def solve(part: Problem) -> Outcome:
-        # A thread awaits each chunk before it takes the next, so one buffer serves them all.
-        if not hasattr(own, "buffer"):
-            own.buffer = _aligned_like(part.x)
+        if not settings.wide:
+            # A thread awaits each chunk before it takes the next, so one buffer serves them all.
+            if not hasattr(own, "buffer"):
+                own.buffer = _aligned_like(part.x)
+            part = _copied(part, own.buffer, settings.ordered)
         with concretely(part.x.dtype), jax.default_device(device):
-            return _solve_chunk(_copied(part, own.buffer, settings.ordered), settings)
+            return _solve_chunk(part, settings)
 
     return map_chunks(solve, problem, datasets_per_tile(problem, settings), settings.wide)
 

@@ -199,7 +199,7 @@ def _assess_batch(lanes: _Lanes, level: Array | None, job: _Job) -> Any:
         one = functools.partial(_assess_one, data=data, level=level, unset=job.unset)
         return map_lanes(one, (models, alphas), bytes_each)
 
-    return vectorised(lambda: map_tiles(dataset, lanes, tile))
+    return vectorised(lambda: map_tiles(dataset, lanes, tile), job.wide)
 
 
 _assess_chunk = jax.jit(_assess_batch, static_argnums=2, compiler_options=CPU_OPTIONS)

@@ -102,14 +102,14 @@ class PowerIntegral(NamedTuple):
         # Fixed nodes miss the curvature of a kink that moves with the mode. ∫ p is constant, so
         # what it seems to gain is that part, which p^α has α p^(α−1) times over.
         factor = power * jnp.exp((power - 1) * top + log_mass - log_value)
-        is_known = (factor < 4 * power**2) & model.normalized
+        is_known = (factor < 4 * power**2) & model.is_normalized
         return cls(rule, alpha, log_mass, log_value, jnp.where(is_known, factor, 0))
 
     def at(self, model: Model) -> tuple[Array, Array]:
         """log ∫ p^α, and the drift of log ∫ p, which shows how well the nodes still serve."""
         powers = jnp.stack([jnp.ones_like(self.alpha), self.alpha])
         (log_mass, log_value), _ = self.rule.log_integrals(model.log_prob, model.support, powers)
-        is_known = jnp.isfinite(self.log_mass) & model.normalized
+        is_known = jnp.isfinite(self.log_mass) & model.is_normalized
         drift = jnp.where(is_known, log_mass - self.log_mass, 0)
         return log_value - self.kink_factor * drift, drift
 
@@ -125,7 +125,7 @@ def rule_for(model: Model, alpha: Array) -> Rule:
     model, alpha = lax.stop_gradient((model, alpha))
     # Modes and kinks tend to lie at the values of fields.
     fields = jnp.concatenate([jnp.ravel(field) for field in model.arrays.values()] or [alpha[None]])
-    return _fitted(model.kernel().log_prob, model.support, alpha, fields[:_MAX_LANDMARKS])
+    return _fitted(model.as_kernel().log_prob, model.support, alpha, fields[:_MAX_LANDMARKS])
 
 
 def log_integral(log_f: LogDensity, support: Interval, dtype: np.dtype | type = float) -> Array:

@@ -24,8 +24,13 @@ _FORMS: dict[Any, tuple[Callable[..., Any], int]] = {
 """Each primitive's replacement, and the fewest entries for which that is worth compiling."""
 
 
-def vectorised(compute: Callable[[], T]) -> T:
-    """`compute()`, with the functions of its large float64 arrays replaced."""
+def vectorised(compute: Callable[[], T], wide: bool = False) -> T:
+    """`compute()`, with the functions of its large float64 arrays replaced, unless it is `wide`.
+
+    An accelerator has fast functions of its own.
+    """
+    if wide:
+        return compute()
     traced, shapes = jax.make_jaxpr(compute, return_shape=True)()
 
     @functools.cache  # A function that is called twice stays one function.

@@ -13,7 +13,7 @@ from jaxalpha.core.integration.lattice import lattice_rule
 from jaxalpha.core.lanes import either, varying, when
 from jaxalpha.core.numerics import epsilon, matmul
 from jaxalpha.core.sensitivity.linearization import Linearization, linearize, scaled_powers
-from jaxalpha.families.bases.exponential_family import ExponentialFamily
+from jaxalpha.families.bases.closed_likelihood import ClosedLikelihood
 from jaxalpha.solvers.exponential.newton import Moments, Vector, bounded, floored, solve_exponential
 from jaxalpha.solvers.loop import Limits, Solution, verdict
 
@@ -24,7 +24,7 @@ _WINDOW = 72
 _STRIDE_PER_STD = 0.39
 
 
-class Counting(ExponentialFamily):
+class Counting(ClosedLikelihood):
     """A log-concave law on the counts with one parameter, whose `moved` shifts θ."""
 
     def log_mass(self, x: Array) -> Array:
@@ -62,19 +62,13 @@ class Counting(ExponentialFamily):
         slope = jnp.diff(model.log_mass(ends)) / jnp.maximum(1, jnp.diff(ends))
         return model.moved(-slope, self.parameter_names)
 
-    def needs_start(self, alpha: Array) -> Array:
-        return alpha != 1
+    def solve_likelihood(self, data: Data) -> Solution:
+        model = self._likeliest(data)
+        status = verdict((model.variance() == 0, Status.NO_SOLUTION), otherwise=Status.OK)
+        return Solution.of(model, status, objective=data.mean(model.log_mass(data.x)))
 
-    def needs_robust_start(self, alpha: Array) -> Array:
-        return alpha > 1
-
-    def solve(self, start: Self, data: Data, alpha: Array, limits: Limits) -> Solution:
-        def likelihood() -> Solution:
-            model = self._likeliest(data)
-            status = verdict((model.variance() == 0, Status.NO_SOLUTION), otherwise=Status.OK)
-            return Solution.of(model, status, objective=data.mean(model.log_mass(data.x)))
-
-        return either(alpha == 1, likelihood, lambda: start._climb(data, alpha, limits))
+    def solve_weighted(self, start: Self, data: Data, alpha: Array, limits: Limits) -> Solution:
+        return start._climb(data, alpha, limits)
 
     def linearize(self, model: Self, data: Data, alpha: Array) -> Linearization:
         # As in the fit, every α is a tilt of one start, so that they share its log masses.

@@ -67,7 +67,7 @@ class ExponentialFamily(LinearFamily):
     def log_kernel(self, x: Array) -> Array:
         return self.log_base(x) + self._tilt(x)
 
-    def kernel(self) -> Self:
+    def as_kernel(self) -> Self:
         return self._without_normalizer() if self._leaves_all_to(ExponentialFamily) else self
 
     def statistic_gap(self, data: Data, regular: bool) -> Array:

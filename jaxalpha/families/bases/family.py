@@ -48,7 +48,7 @@ class Family(Model):
 
     def start(self, data: Data) -> Self:
         """A robust first guess of the free fields. All α of a dataset share it."""
-        return self._with_fields_of(first_guess(self.kernel(), self._known_support, data))
+        return self._with_fields_of(first_guess(self.as_kernel(), self._known_support, data))
 
     def excludes(self, x: Array) -> Array | bool:
         """Whether any of these finite values lies outside the support of every member."""
@@ -106,7 +106,7 @@ class Family(Model):
 
     def solve(self, start: Self, data: Data, alpha: Array, limits: Limits) -> Solution:
         """The local maximum of L reached from `start`. The solution's value is a model."""
-        law, free, support = start.kernel(), self.free_fields, self._known_support
+        law, free, support = start.as_kernel(), self.free_fields, self._known_support
         integrate = type(law).log_power_integral is Family.log_power_integral
         grid = None if self.event_ndim else Grid.around(data, support)
         found = maximize(law, free, data, alpha, limits, grid, integrate)
@@ -128,7 +128,7 @@ class Family(Model):
 
     def linearize(self, model: Self, data: Data, alpha: Array) -> Linearization:
         """Equation (4) around a fitted `model`, for the derivatives of the fit."""
-        model, free = model.as_estimated().kernel(), self.free_fields
+        model, free = model.as_estimated().as_kernel(), self.free_fields
         linear = linearize(model, free, data, alpha)
         return pinned(linear, model, free, data) if model._may_have_kinks else linear
 

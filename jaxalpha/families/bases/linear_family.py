@@ -69,7 +69,7 @@ class LinearFamily(Family):
 @functools.cache
 def _kernel_class(family: Any) -> Any:
     class Kernel(family):
-        normalized = False
+        is_normalized = False
 
         def log_normalizer(self) -> Array:
             return jnp.zeros_like(self.coefficients()[0])

@@ -55,12 +55,12 @@ class PowerLawFamily(LinearFamily):
         """−log Z of one model."""
         return self._log_kernel_integrals(jnp.ones(1, self._gamma().dtype))[0]
 
-    def kernel(self) -> Self:
+    def as_kernel(self) -> Self:
         return self._without_normalizer() if self._leaves_all_to(PowerLawFamily) else self
 
     def log_power_integral(self, alpha: Array) -> Array:
         power, mass = self._log_kernel_integrals(jnp.stack([alpha, jnp.ones_like(alpha)]))
-        return power - alpha * mass if self.normalized else power
+        return power - alpha * mass if self.is_normalized else power
 
     def bracket(self, x: Array) -> Bracket:
         """q^(a−1) + w·f at one point."""

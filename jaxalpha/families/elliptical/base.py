@@ -42,6 +42,10 @@ class Elliptical(Family):
         """½ log |Σ|."""
         raise NotImplementedError
 
+    def has_full_rank(self) -> Array:
+        """Whether Σ is positive definite by more than its rounding."""
+        return jnp.asarray(True)
+
     def standardize(self, x: Array, limit: float = math.inf) -> Array:
         """Points `(n, *event)` as `(n, d)`, with mean 0 and unit covariance under this model.
 
@@ -129,8 +133,7 @@ class Elliptical(Family):
         share = jnp.exp(gamma * (level / alpha - model.log_shape(r2)))
         spurious = (gamma > 0) & (share < 0.49) & (share * data.copies < model.dimension + 1.5)
         # In its own standard units, even a covariance that is only rounding looks regular.
-        if self.event_ndim:
-            spurious |= ~is_regular(model.cov, jnp.diagonal(jnp.linalg.cholesky(model.cov)) ** 2)
+        spurious |= ~model.has_full_rank()
         status = verdict(
             ((found.status == Status.OK) & spurious, Status.COLLAPSED), otherwise=found.status
         )
@@ -211,6 +214,9 @@ class LocationScatter(Elliptical):
     def log_scale(self) -> Array:
         return jnp.log(jnp.diagonal(jnp.linalg.cholesky(self.cov))).sum()
 
+    def has_full_rank(self) -> Array:
+        return is_regular(self.cov, jnp.diagonal(jnp.linalg.cholesky(self.cov)) ** 2)
+
     def standardize(self, x: Array, limit: float = math.inf) -> Array:
         centered = x - self.mean[None]
         if limit < math.inf:
@@ -255,14 +261,13 @@ class LocationScatter(Elliptical):
     def closed_form(self, data: Data) -> tuple[Self, Array, Array, Array]:
         mean, cov = sample_moments(data, self.mean)
         model = self.replace(mean=mean, cov=cov if self.cov is None else self.cov)
-        pivots = jnp.diagonal(jnp.linalg.cholesky(model.cov)) ** 2
-        status = verdict((~is_regular(model.cov, pivots), Status.COLLAPSED), otherwise=Status.OK)
+        status = verdict((~model.has_full_rank(), Status.COLLAPSED), otherwise=Status.OK)
         r2 = (
             jnp.asarray(len(mean), cov.dtype)
             if self.cov is None
             else (invert(self.cov)[0] * cov).sum()
         )
-        return model, status, jnp.log(pivots).sum() / 2, r2
+        return model, status, model.log_scale(), r2
 
     def diagnose(self, data: Data, status: Array) -> Array:
         if not self.free.cov:

@@ -55,7 +55,7 @@ def first_guess(family: M, support: Interval, data: Data) -> M:
     grid = Grid.around(data, support)
 
     def log_prob(model: M, x: Array) -> Array:
-        log_mass = 0 if model.normalized else grid.shares(model.log_prob(grid.x))[1]
+        log_mass = 0 if model.is_normalized else grid.shares(model.log_prob(grid.x))[1]
         return model.log_prob(x) - log_mass
 
     seed = _best_seed(family, log_prob, sketch, Line(support))

@@ -104,7 +104,7 @@ def _climb(
             integral = nodes.expand(model_at, z)
         else:
             integral = Jet.of(lambda z: model_at(z).log_power_integral(alpha), z), 0 * alpha
-        is_one = (alpha == 1) & start.normalized
+        is_one = (alpha == 1) & start.is_normalized
         integral = select(is_one, jax.tree.map(jnp.zeros_like, integral), integral)
         return expand(Jet.of(lambda z: model_at(z).log_prob(data.x), z), *integral, data, alpha)
 
@@ -116,7 +116,7 @@ def _climb(
     zero = jnp.zeros_like(units)
     reach = jnp.where(alpha > 1, TRUST_RADIUS, jnp.inf).astype(zero.dtype)
     # Without ∫ p = 1, nothing shows when panels have stopped serving.
-    is_blind = ~nodes.on_grid if nodes and not start.normalized else False
+    is_blind = ~nodes.on_grid if nodes and not start.is_normalized else False
     leash = jnp.where(is_blind, 2, MAX_DISTANCE).astype(zero.dtype)
     reach = jnp.where(is_blind, jnp.minimum(reach, leash), reach)
     found = newton(expansion, resolution, Position(zero, lonely_steps), reach, limits, leash)

@@ -29,7 +29,7 @@ class Nodes(NamedTuple):
 
     @classmethod
     def around(cls, model: Model, alpha: Array, grid: Grid) -> "Nodes":
-        _, log_value, error = _on_grid(grid, model.log_prob(grid.x), alpha, model.normalized)
+        _, log_value, error = _on_grid(grid, model.log_prob(grid.x), alpha, model.is_normalized)
         on_grid = grid.resolves(error)
         panels = when(~on_grid, lambda: PowerIntegral.around(model, alpha))
         log_value = jnp.where(on_grid, log_value, panels.log_value)
@@ -41,7 +41,7 @@ class Nodes(NamedTuple):
 
         def on_grid() -> tuple[Jet, Array]:
             log_p = Jet.of(lambda z: model_at(z).log_prob(self.grid.x), z)
-            share, value, error = _on_grid(self.grid, log_p.value, alpha, model_at(z).normalized)
+            share, value, error = _on_grid(self.grid, log_p.value, alpha, model_at(z).is_normalized)
             center, cov, bend = log_p.moments(share)
             return Jet(value, alpha * center, alpha * (bend + alpha * cov)), error
 
@@ -55,7 +55,7 @@ class Nodes(NamedTuple):
         """Whether they are good enough to vouch for another model, at this distance."""
         alpha = self.alpha
         _, log_value, error = _on_grid(
-            self.grid, model.log_prob(self.grid.x), alpha, model.normalized
+            self.grid, model.log_prob(self.grid.x), alpha, model.is_normalized
         )
         log_value, drift = when(~self.on_grid, lambda: self.panels.at(model), (log_value, error))
         slack = self._slack(model)
@@ -63,7 +63,7 @@ class Nodes(NamedTuple):
             return jnp.abs(drift) + jnp.abs(model.log_power_integral(alpha) - log_value) < slack
         # ∫ p speaks for ∫ p^α unless the power makes a pole or a tail heavier.
         is_alike = self.on_grid | (alpha > 1) & (self.panels.kink_factor > 0) & (distance < 1)
-        is_idle = (alpha == 1) & model.normalized
+        is_idle = (alpha == 1) & model.is_normalized
         return jnp.abs(drift) < jnp.where(is_idle, slack, is_alike * 4 * tol)
 
     def audit(self, model: Model, integrate: bool) -> Array:
@@ -71,7 +71,7 @@ class Nodes(NamedTuple):
         claimed = self.log_value if integrate else model.log_power_integral(self.alpha)
         slack = self._slack(model)
         return verdict(
-            (model.normalized & ~(jnp.abs(self.log_mass) <= slack), Status.NOT_NORMALIZED),
+            (model.is_normalized & ~(jnp.abs(self.log_mass) <= slack), Status.NOT_NORMALIZED),
             ((self.log_value == jnp.inf) | (self.log_mass == jnp.inf), Status.DIVERGENT),
             (~(jnp.abs(claimed - self.log_value) <= 4 * self.alpha * slack), Status.WRONG_INTEGRAL),
             otherwise=Status.OK,
