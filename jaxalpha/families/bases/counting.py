@@ -149,12 +149,13 @@ class Counting(ExponentialFamily):
         mode = self.mode()
         window, stride, is_cut = self._window()
         offset, log_p = window - mode, self.log_mass(jnp.minimum(window, self.support.high))
-        log_p = jnp.where(window <= self.support.high, log_p, -jnp.inf)
+        within = window <= self.support.high
         features = jnp.stack([jnp.ones_like(offset), offset, offset**2, is_cut])
         peak = log_p.max()
 
         def over_window(eta: Array) -> tuple[Array, tuple[Array, Array, Array]]:
-            sums = matmul(features, jnp.exp(alpha * (log_p - peak + eta * offset)))
+            exponent = jnp.where(within, alpha * (log_p - peak + eta * offset), -jnp.inf)
+            sums = matmul(features, jnp.exp(exponent))
             mean, second, cut = sums[1:] / sums[0]
             variance = second - mean**2
             is_exact = (cut < epsilon(eta) ** 0.7) & ((stride == 1) | (variance > 1.3 * stride**2))
