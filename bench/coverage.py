@@ -70,11 +70,13 @@ def cases() -> Iterator[Case]:
     yield Case("WignerParabolic", ja.WignerParabolic(0.0, 1.0))
     yield Case("WignerSemicircle", ja.WignerSemicircle(0.0, 1.0))
     yield Case("scan, α = 2, on Normal data", ja.Student(0.0, 1.0, 2.0), None, normal, ("std",))
-    for order in (1.5, 2.0):
+    for order in (1.5, 2.0, 3.0):
         compact = ja.Student(0.0, compact_variance(order, 1) ** 0.5, order)
         yield Case(f"Student, order {order:g}, on Normal data", compact, None, normal)
-    compact = ja.MultivariateStudent(zero, compact_variance(1.2, 5) * cov, 1.2)
-    yield Case("MultivariateStudent, order 1.2, d = 5, on Normal data", compact, None, several)
+    for order in (1.2, 2.0):
+        compact = ja.MultivariateStudent(zero, compact_variance(order, 5) * cov, order)
+        name = f"MultivariateStudent, order {order:g}, d = 5, on Normal data"
+        yield Case(name, compact, None, several)
     yield Case("user's logistic", Logistic(0.0, 1.0))
     yield Case("user's Laplace", Laplace(0.0, 1.0))
 

@@ -77,7 +77,7 @@ class _PowerShape(Radial, PowerLawFamily):
 
     def sampling_profile(self, model: Self, r2: Array, data: Data, alpha: Array) -> Profile:
         exact = self.profile(model, r2, data, alpha)
-        return across_edge(exact, model.radial_shape, r2, data, alpha)
+        return across_edge(exact, model.radial_shape, self.free, r2, data, alpha)
 
     def support_radius2(self) -> Array:
         compact = self.order > 1

@@ -15,6 +15,9 @@ from jaxalpha.core.model import Model
 from jaxalpha.core.numerics import epsilon, matvec
 from jaxalpha.core.sensitivity.linearization import Linearization, product
 
+_LEAST_SLOPE_FREEDOM = 5
+"""A slope that seems noisier than this has come out too flat, and has widened the interval."""
+
 
 class Entries(NamedTuple):
     """The numbers in the free fields of one model as a vector, with symmetric pairs held once."""
@@ -61,6 +64,8 @@ class InfluenceSums(NamedTuple):
     fourth: Array
     powers: Array
     """p^γ at the points, with mean 1."""
+    doubt: Array | float = 0.0
+    """The relative error that noise in the slope leaves in each entry's influence."""
 
 
 def influence_sums(
@@ -68,11 +73,13 @@ def influence_sums(
     linear: Linearization,
     data: Data,
     terms: tuple[Callable[[Any], Array], Any] | None = None,
+    noise: Array | None = None,
 ) -> InfluenceSums:
     """NaN unless the fit is a strict maximum.
 
     `terms` is a function that gives ψ from per-point values, and those values. It spares holding
-    `linear.terms` for all the points at once.
+    `linear.terms` for all the points at once. `noise` is the standard error of the slope, as a
+    matrix, where a part of it rests on a few points.
     """
     units, rates = entries.rates()
     pull = product(rates, linear.inverse_slope())
@@ -85,7 +92,9 @@ def influence_sums(
         return data.mean(squares), data.mean(squares**2)
 
     first = matvec(pull, linear.residual)
-    return InfluenceSums(units * spread, first, *in_blocks(moments, values, data), linear.powers)
+    second, fourth = in_blocks(moments, values, data)
+    doubt = 0.0 if noise is None else (product(pull, noise) * pull).sum(axis=1)
+    return InfluenceSums(units * spread, first, second, fourth, linear.powers, doubt)
 
 
 class Errors(NamedTuple):
@@ -99,16 +108,18 @@ class Errors(NamedTuple):
 
 def standard_errors(entries: Entries, influence: InfluenceSums, data: Data) -> Errors:
     """The sandwich, corrected for small samples so that a plain mean gets s/√n."""
-    units, first, second, fourth, powers = influence
+    units, first, second, fourth, powers, doubt = influence
     eps = epsilon(units)
     rounding = 4 * eps * jnp.abs(entries.of(entries.model)) / units
     # Kish's count of the points that have a say: a rejected outlier changes nothing.
     count = data.n / data.mean(powers**2)
-    # A fit that rests on a kink misses the root by one point's influence.
-    solved = ~(jnp.abs(first) > 0.03 + 1.5 / count + rounding).any()
+    # A fit that rests on a kink misses the root by up to twice the weightiest point's influence.
+    solved = ~(jnp.abs(first) > 0.03 + 4 / count + rounding).any()
     known = solved & (second > eps) & (count > 1 + eps**0.5)
     variance = jnp.where(known, second / data.n * count / (count - 1), 1)
-    # Satterthwaite's rule: a variance that rests on a few points has few degrees of freedom.
+    # Satterthwaite's rule: a variance that rests on a few points has few degrees of freedom,
+    # and so has one whose slope does.
     unsteadiness = fourth / second**2 / data.n - 1 / count
-    freedom = 1 / jnp.maximum(unsteadiness / 2, 1 / (count - 1))
+    of_slope = jnp.minimum(2 * doubt**2, 1 / _LEAST_SLOPE_FREEDOM)
+    freedom = 1 / (jnp.maximum(unsteadiness / 2, 1 / (count - 1)) + of_slope)
     return Errors(jnp.where(known, units * jnp.sqrt(variance), jnp.nan), freedom, solved)

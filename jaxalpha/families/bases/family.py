@@ -133,14 +133,14 @@ class Family(Model):
 
     def influence_sums(self, model: Self, data: Data, alpha: Array) -> InfluenceSums:
         """The points' influence on a fitted `model`, for its standard errors."""
-        free = self.free_fields
+        free, entries = self.free_fields, Entries(model, self.free_fields)
         if model._may_have_kinks:
             linear = linearize(model.as_estimated(), free, data, alpha)
             hidden = asymptotics.hidden_slope(model, free, alpha)
             linear = linear._replace(slope=linear.slope + hidden)
-        else:
-            linear = self.linearize(model, data, alpha)
-        return influence_sums(Entries(model, free), linear, data)
+            # Only about √n points cross a kink within the estimate's own error.
+            return influence_sums(entries, linear, data, noise=hidden * data.n**-0.25 / 2)
+        return influence_sums(entries, self.linearize(model, data, alpha), data)
 
     def influence(self, model: Self, x: Array, alpha: Array) -> dict[str, Array]:
         """The influence function of each free field at `model`, at points `(n, *event)`."""

@@ -54,15 +54,18 @@ class Radial(Elliptical):
             linear = linearize_standard(standard, self.free, profile, alpha)
             psi = functools.partial(standard_terms, self.free, alpha)
             points = standard.x, profile.powers, profile.pulls
-            return influence_sums(entries, linear, standard, (psi, points))
-        response = Response.of(sample_slope(profile, r2, standard, alpha), profile, r2, alpha, d)
+            noise = profile.noise and profile.noise.dense(d, self.free)
+            return influence_sums(entries, linear, standard, (psi, points), noise)
+        slope = sample_slope(profile, r2, standard, alpha)
+        response = Response.of(slope, profile, r2, alpha, d)
         stds, correlation = model._correlation()
         y = model.replace(mean=0 * stds, cov=correlation).unstandardize(standard.x).T
         moments = (influence_moments(response, y, correlation, data, power) for power in (1, 2, 4))
         units, first, second, fourth = (
             self._as_entries(model, *pair) for pair in [(stds, outer(stds)), *moments]
         )
-        return InfluenceSums(units, first, second, fourth, profile.powers)
+        doubt = profile.noise.shape / slope.shape if profile.noise else 0
+        return InfluenceSums(units, first, second, fourth, profile.powers, doubt)
 
     def influence(self, model: Self, x: Array, alpha: Array) -> dict[str, Array]:
         shape, free = model.radial_shape, self.free

@@ -36,6 +36,8 @@ def sample_slope(profile: Profile, r2: Array, data: Data, alpha: Array) -> Spher
     slope = Spherical.of_rest(profile.pulls, data, alpha)
     if profile.decay is not None:
         slope = Spherical(*map(operator.sub, slope, Spherical.of_decay(profile.decay, r2, data)))
+    if profile.even is not None:
+        slope = Spherical(*map(operator.sub, slope, profile.even))
     size = 2 * slope.shape + data.x.shape[1] * slope.size
     definite = (slope.location > 0) & (slope.shape > 0) & (size > 0)
     return Spherical(*(jnp.where(definite, part, jnp.nan) for part in slope))

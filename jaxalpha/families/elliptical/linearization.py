@@ -25,8 +25,10 @@ class Profile(NamedTuple):
     """p^γ φ."""
     decay: Array | None = None
     """−2 d pulls / d r², or `None` for 0."""
-    trust: Array | None = None
-    """How far to believe the directions in which `decay` lies, from 0 to 1; `None` is 1."""
+    even: "Spherical | None" = None
+    """What further decay, spread evenly over all directions, takes from the slope."""
+    noise: "Spherical | None" = None
+    """The standard error of the slope, or `None` to ignore it."""
 
 
 class Spherical(NamedTuple):
@@ -60,20 +62,18 @@ class Spherical(NamedTuple):
 
 def linearize_standard(data: Data, free: Free, profile: Profile, alpha: Array) -> Linearization:
     """Around mean 0 and unit covariance, for standardised points `(n, d)`."""
-    (powers, pulls, decay, trust), z, d = profile, data.x.T, data.x.shape[1]
+    (powers, pulls, decay, even, _), z, d = profile, data.x.T, data.x.shape[1]
     moments = [data.mean((z * pulls[None]).T)] if free.mean else []
     moments += [mean_outer(z, pulls, data)[np.tril_indices(d)]] if free.cov else []
     residual = jnp.concatenate(moments) - _delta(d, free, z) / alpha
 
     slope = Spherical.of_rest(pulls, data, alpha).dense(d, free)
     if decay is not None:
-        drop = in_blocks(
+        slope -= in_blocks(
             lambda decay, part: mean_outer(_statistics(part.x.T, free), decay, part), decay, data
         )
-        if trust is not None:
-            even = Spherical.of_decay(decay, squared_lengths(data.x), data).dense(d, free)
-            drop = even + trust * (drop - even)
-        slope -= drop
+    if even is not None:
+        slope -= even.dense(d, free)
     terms = standard_terms(free, alpha, (data.x, powers, pulls))
     return Linearization(powers, terms, residual, slope)
 
