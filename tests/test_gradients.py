@@ -47,6 +47,13 @@ CASES = {
     "scan": (lambda t: ja.Student(std=1 + t), POINTS, 2.0, 1),
     "t": (lambda t: ja.Student(order=0.7 + t), POINTS, 1.2, 1),
     "poisson": (lambda t: ja.Poisson(), np.append(rng.poisson(4, N - 1), 1e9), 1.4, 1),
+    "binomial": (lambda t: ja.Binomial(trials=10), np.arange(N) % 5.0, 1.4, 1),
+    "beta": (lambda t: ja.Beta(), np.linspace(0.1, 0.8, N) ** 2, 1.2, 1),
+    "log-normal": (lambda t: ja.LogNormal(log_std=1 + t), abs(POINTS), 1.3, 1),
+    "exponential": (lambda t: ja.Exponential(), abs(POINTS), 1.3, 1),
+    "categorical": (lambda t: ja.Categorical(categories=3), np.arange(N) % 3.0, 1.5, 1),
+    "parabolic": (lambda t: ja.WignerParabolic(), POINTS, 2.3, 1),
+    "multivariate student": (lambda t: ja.MultivariateStudent(), ROWS, 1.5, 1),
     "finite power law": (finite_power_law, 1.0 * rng.integers(0, 4, N), 1.5, 1),
     "a user's family with a kink": (lambda t: Laplace(), POINTS, 1.2, 1),
 }
