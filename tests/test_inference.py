@@ -176,6 +176,24 @@ def test_the_edge_of_a_compact_student_counts(x64):
     assert_allclose(found, 1.207, rtol=0.005)
 
 
+@pytest.mark.parametrize(("order", "alpha"), [(3.0, 3.0), (2.0, 2.9)])
+def test_intervals_cover_a_compact_students_scale(order, alpha):
+    x, family = np.random.default_rng(0).normal(size=(2000, 400)), ja.Student(order=order)
+    grid = stats.norm.ppf((np.arange(400) + 0.5) / 400)
+    # The first fit, to quantiles of the Normal under its density, stands for the truth.
+    x[0], weights = 2 * grid, np.ones_like(x)
+    weights[0] = np.exp(-1.5 * grid**2)
+    fit = quiet_fit(family, x, alpha, weights=weights)
+    low, high = ja.confidence_intervals(fit, x, weights=weights)
+    assert 0.93 < np.mean((low.std < fit.model.std[0]) & (fit.model.std[0] < high.std)) < 0.975
+
+
+def test_a_fit_that_rests_on_a_kink_has_errors(x64):
+    # The other points balance, and autodiff counts the one on the kink as lying to one side.
+    x = np.append(0, np.linspace(-2, 2, 10))
+    assert np.isfinite(errors_at(Laplace(), Laplace(0.0, 1.1), x, 1.5)).all()
+
+
 def test_the_kink_of_a_users_density_counts(x64):
     found = errors_at(Laplace(), Laplace(0.0, 1.0), stats.laplace.ppf(GRID), 1.2)
     assert_allclose(found[0], 1.2**2 / 1.4, rtol=0.005)

@@ -77,7 +77,7 @@ def across_edge(
     if not directed:
         return profile._replace(decay=decay)
     # A few points in the window cannot tell directions apart.
-    trust = jnp.where(steep, count / (count + (d + 3) ** 2), 1)
+    trust = jnp.where(steep, count / (count + 2 * d * d), 1)
     even = on_edge(count) if matched else Spherical.of_decay(decay, r2, data)
     return profile._replace(decay=trust * decay, even=Spherical(*((1 - trust) * e for e in even)))
 
