@@ -189,9 +189,9 @@ def test_intervals_cover_a_compact_students_scale(order, alpha):
 
 
 def test_a_fit_that_rests_on_a_kink_has_errors(x64):
-    # The other points balance, and autodiff counts the one on the kink as lying to one side.
-    x = np.append(0, np.linspace(-2, 2, 10))
-    assert np.isfinite(errors_at(Laplace(), Laplace(0.0, 1.1), x, 1.5)).all()
+    # The point on the kink holds against its neighbour, but autodiff puts both on one side.
+    x = np.append([0, 0.01], np.linspace(-2, 2, 10))
+    assert np.isfinite(errors_at(Laplace(), Laplace(0.0, 1.0), x, 1.5)).all()
 
 
 def test_the_kink_of_a_users_density_counts(x64):
