@@ -275,6 +275,38 @@ def test_forward_projections_at_the_edge_of_what_is_possible(alpha):
         assert np.isnan(ja.forward_projection(Q, SYMBOLS, 4.001, alpha)).all()
 
 
+def tilted_by_bisection(q, target, alpha):
+    """The forward projection with the feature `SYMBOLS`, at enough digits for any bracket."""
+    with mpmath.workdps(120):
+        gamma, g = mpmath.mpf(alpha) - 1, [mpmath.mpf(x) - target for x in SYMBOLS]
+        base, theta = [mpmath.mpf(entry) ** gamma for entry in q], 0
+        for step in range(380):
+            mass = [max(b + theta * x, 0) ** (1 / gamma) for b, x in zip(base, g, strict=True)]
+            theta -= mpmath.sign(mpmath.fdot(mass, g)) * mpmath.ldexp(1, 30 - step)
+        return [float(entry / sum(mass)) for entry in mass]
+
+
+@pytest.mark.parametrize(
+    ("target", "alpha"), [(2**-30, 3.0), (1 - 2**-14, 5.0), (4 - 2**-20, 5.0), (2**-10, 10.0)]
+)
+def test_forward_projections_resolve_tiny_entries(target, alpha):
+    q = np.array([0.02, 0.9, 0.07, 0.0, 0.01])
+    exact = tilted_by_bisection(q, target, alpha)
+    assert_allclose(ja.forward_projection(q, SYMBOLS, target, alpha), exact, atol=1e-13)
+    single = ja.forward_projection(jnp.asarray(q), SYMBOLS, target, alpha)
+    assert single.dtype == jnp.float32
+    assert_allclose(single, exact, atol=2e-5)
+
+
+@pytest.mark.parametrize("alpha", [1.2, 2.0, 5.0, 10.0])
+@pytest.mark.parametrize("share", [1e-4, 0.0])
+def test_a_face_on_which_q_is_faint_keeps_its_proportions(share, alpha):
+    features = np.array([[0, 0], [1, 1], [2, 2], [0, 3], [1, 2.5]])
+    face = np.array([0.25, 0.5, 0.25]) if share else np.full(3, 1 / 3)
+    found = ja.forward_projection(np.append(share * face, [0.3, 0.7]), features, [1.0, 1.0], alpha)
+    assert_allclose(found, [*face, 0, 0], atol=1e-8)
+
+
 def test_only_above_alpha_one_can_a_projection_use_a_symbol_that_q_lacks():
     q = [0.5, 0.5, 0, 0, 0]
     # q + θ (x − 2) has mean 2 at θ = 0.15.
@@ -289,14 +321,16 @@ def test_the_forward_projection_differentiates_in_float32_and_a_failure_passes_z
     def first(target, alpha):
         return ja.forward_projection(Q, SYMBOLS, target, alpha)[0]
 
-    targets, alphas, h = np.array([1.5, 0.6, 1.5, 9.0]), np.array([0.5, 1.5, 1.0, 2.0]), 1e-6
+    # The fourth has an entry of 0.01, whose bracket is below the rounding of its terms.
+    targets, alphas, h = np.array([1.5, 0.6, 1.5, 0.04, 9]), np.array([0.5, 1.5, 1, 10, 2]), 1e-6
     found = jax.jit(jax.vmap(jax.grad(first, (0, 1))))(jnp.asarray(targets), jnp.asarray(alphas))
     expected = [
         [(first(t + dt, a + da) - first(t - dt, a - da)) / (2 * h) for dt, da in np.eye(2) * h]
-        for t, a in zip(targets[:3], alphas, strict=False)
+        for t, a in zip(targets[:4], alphas, strict=False)
     ]
     assert found[0].dtype == jnp.float32
-    assert_allclose(np.transpose(found), [*expected, [0, 0]], atol=1e-4)
+    errors = np.abs(np.transpose(found) - [*expected, [0, 0]]).max(axis=1)
+    assert (errors < [1e-4, 1e-4, 1e-4, 3e-3, 1e-4]).all(), errors
 
 
 def reverse(p, base, alpha, exhaustive=False):

@@ -4,15 +4,16 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxalpha.core import Status, array_api
 from jaxalpha.core.bracket import Bracket, log_or_minus_infinity
 from jaxalpha.core.lanes import select
-from jaxalpha.core.numerics import matmul
+from jaxalpha.core.numerics import epsilon, matmul
 from jaxalpha.geometry.batches import map_in_tiles
 from jaxalpha.geometry.checks import check_vector, default_limits, normalized, warn_of
-from jaxalpha.solvers.alphabet.projection import Projection, centered, project, ridged_inverse
+from jaxalpha.solvers.alphabet.pivoting import project_or_pivot
+from jaxalpha.solvers.alphabet.projection import Projection, centered, ridged_inverse
 from jaxalpha.solvers.loop import verdict
 
 
@@ -80,7 +81,7 @@ def _forward(q: Array, features: Array, target: Array, alpha: Array) -> tuple[Ar
 
 @jax.custom_jvp
 def _solve(log_q: Array, g: Array, gamma: Array) -> tuple[Projection, Array]:
-    found = project(Bracket.of(log_q, gamma), g, gamma, default_limits(g))
+    found = project_or_pivot(Bracket.of(log_q, gamma), g, gamma, default_limits(g))
     return found.value, found.status
 
 
@@ -88,22 +89,31 @@ def _solve(log_q: Array, g: Array, gamma: Array) -> tuple[Projection, Array]:
 def _(primals: Any, tangents: Any) -> Any:
     """The implicit derivative of E_P g = 0. A failure passes zero."""
     found, status = _solve(*primals)
-    point = (found.eta, *primals)
-    eta, *inputs = select(status == Status.OK, point, jax.tree.map(jnp.zeros_like, point))
+    point = (*found, *primals)
+    probs, eta, *inputs = select(status == Status.OK, point, jax.tree.map(jnp.zeros_like, point))
+    g, g_change = inputs[1], tangents[1]
 
-    def law(eta: Array, log_q: Array, g: Array, gamma: Array) -> Array:
-        return jax.nn.softmax(
-            Bracket.of(log_q, gamma).tilted(matmul(eta, g), gamma).log_root(gamma)
-        )
+    def log_mass(eta: Array, log_q: Array, g: Array, gamma: Array) -> Array:
+        base = Bracket.of(log_q, gamma)
+        bracket = base.tilted(matmul(eta, g), gamma)
+        # This sum loses the bracket of a tiny entry. The constraints then settle that entry, as
+        # they do for any bracket that is small enough.
+        least = epsilon(g) ** 0.6 * probs * (base.value + gamma * matmul(abs(eta), abs(g)))
+        lift = jnp.where((gamma > 0) & (probs > 0), jnp.maximum(least - bracket.value, 0), 0)
+        lifted = bracket._replace(value=bracket.value + lax.stop_gradient(lift))
+        return jnp.where(probs > 0, lifted.log_root(gamma), 0)
 
-    def mean(eta: Array, log_q: Array, g: Array, gamma: Array) -> Array:
-        return matmul(g, law(eta, log_q, g, gamma))
+    def response(*changes: Array) -> Array:
+        _, logs = jax.jvp(log_mass, (eta, *inputs), changes)
+        return probs * (logs - (probs * logs).sum())
 
-    _, push = jax.jvp(lambda *inputs: mean(eta, *inputs), tuple(inputs), tuple(tangents))
-    slope = jax.jacfwd(mean)(eta, *inputs)
+    still = jax.tree.map(jnp.zeros_like, inputs)
+    direct = response(jnp.zeros_like(eta), *tangents)
+    by_eta = jax.vmap(lambda unit: response(unit, *still))(jnp.eye(len(eta), dtype=eta.dtype))
+    slope, push = matmul(by_eta, g.T), matmul(g, direct) + matmul(g_change, probs)
     eta_change = -matmul(
         ridged_inverse(slope / 2 + slope.T / 2 + jnp.diag(1.0 * (jnp.diagonal(slope) == 0))), push
     )
-    _, change = jax.jvp(law, (eta, *inputs), (eta_change, *tangents))
+    change = direct + matmul(eta_change, by_eta)
     zero = jnp.zeros(status.shape, jax.dtypes.float0)
     return (found, status), (Projection(change, eta_change), zero)

@@ -41,10 +41,7 @@ def project(base: Bracket, g: Array, gamma: Array, limits: Limits) -> Solution:
     The status is `NO_SOLUTION` only if a direction was found that proves that none exists.
     """
     eps, allowed = epsilon(g), base.value < jnp.inf
-    g = jnp.where(allowed[None], g, 0)
-    size = jnp.abs(g).max(axis=1)
-    size = jnp.where(size > 0, size, 1)
-    g = g / size[:, None]
+    g, size = unit_rows(jnp.where(allowed[None], g, 0))
     exact = jnp.maximum(limits.tol**2, 16 * eps)
     # On a face of the features' hull the Hessian turns singular, and rounding stops the descent.
     enough = jnp.maximum(limits.tol, eps**0.5)
@@ -69,7 +66,7 @@ def project(base: Bracket, g: Array, gamma: Array, limits: Limits) -> Solution:
         )
 
     def separates(direction: Array) -> Array:
-        rounding = 16 * eps * matvec(jnp.abs(g.T), jnp.abs(direction))
+        rounding = 16 * eps * jnp.abs(direction).sum()
         return ((matvec(g.T, direction) < -rounding) | ~allowed).all()
 
     def advance(state: tuple[_Point, Array]) -> tuple[tuple[_Point, Array], Array]:
@@ -103,6 +100,13 @@ def centered(features: Array, center: Array) -> Array:
     difference = features - center
     noise = jnp.abs(difference) <= 8 * epsilon(difference) * jnp.abs(center)
     return difference - jax.lax.stop_gradient(jnp.where(noise, difference, 0))
+
+
+def unit_rows(g: Array) -> tuple[Array, Array]:
+    """Each row over its largest size, and those sizes."""
+    size = jnp.abs(g).max(axis=1)
+    size = jnp.where(size > 0, size, 1)
+    return g / size[:, None], size
 
 
 def ridged_inverse(matrix: Array, floor: Array | float = 0.0) -> Array:
