@@ -141,6 +141,23 @@ def test_students_from_degrees_of_freedom_are_scipys(df):
     assert_allclose(found, stats.multivariate_t([1, -1], cov * shrink, df).logpdf(x), rtol=1e-9)
 
 
+def test_degrees_of_freedom_hold_only_in_their_dimension():
+    family, x = ja.MultivariateStudent.from_df(5, 3), np.arange(20.0).reshape(10, 2) ** 2
+    for call in (
+        lambda: ja.fit(family, x),
+        lambda: jax.jit(ja.fit)(family, x),
+        lambda: ja.MultivariateStudent.from_df(5, 3, mean=[0, 0]),
+        lambda: ja.MultivariateStudent.from_df(5, 3, cov=np.eye(2)),
+    ):
+        with pytest.raises(ValueError, match="dimension 3, but there are 2 columns"):
+            call()
+    with pytest.raises(ValueError, match="positive whole number"):
+        ja.MultivariateStudent.from_df(5, 2.5)
+    assert repr(family) == "MultivariateStudent(order=0.75)"
+    plain = ja.MultivariateStudent(np.zeros(3), np.eye(3), 0.75)
+    assert jax.tree.structure(family.replace(**plain.arrays)) == jax.tree.structure(plain)
+
+
 def test_a_users_law_is_normalised_in_any_units():
     model = Dome([1.0, 100, 0, -3], [2.0, 0.5, 1e-6, 1e5])
     z = np.array([0, 0.9, 1.1])

@@ -252,11 +252,34 @@ class MultivariateStudent(_PowerShape, LocationScatter):
     """
 
     order: Parameter = constant(positive, required=False)
+    _columns = None  # The dimension that `from_df` was given. It is no field.
 
     @classmethod
     def from_df(cls, df: Any, dimension: int, **fields: Any) -> Self:
-        """The t law with `df` > 2 degrees of freedom in `dimension` dimensions."""
-        return cls(order=_order_from_df(df, dimension), **fields)
+        """The t law with `df` > 2 degrees of freedom, for data with `dimension` columns."""
+        if not isinstance(dimension, int | np.integer) or dimension < 1:
+            raise ValueError(f"dimension must be a positive whole number, not {dimension!r}.")
+        law = cls(order=_order_from_df(df, dimension), **fields).replace(_columns=int(dimension))
+        for field in (law.mean, law.cov):
+            if field is not None:
+                law.check_event(field.shape[-1:])
+        return law
+
+    def check_event(self, shape: tuple[int, ...]) -> None:
+        if self._columns and shape != (self._columns,):
+            raise ValueError(
+                f"from_df was given dimension {self._columns}, but there are {shape[0]} columns."
+            )
+        super().check_event(shape)
+
+    def _flatten(self) -> tuple[list[Any], tuple[Any, ...]]:
+        # A mean or a covariance tells the dimension, so all models share one tree structure.
+        leaves, static = super()._flatten()
+        return leaves, (*static, self._columns if self.mean is None and self.cov is None else None)
+
+    @classmethod
+    def _unflatten(cls, static: tuple[Any, ...], leaves: Any) -> Self:
+        return super()._unflatten(static[:-1], leaves).replace(_columns=static[-1])
 
 
 class ScalarStudent(_PowerShape, LocationScale):
