@@ -230,6 +230,20 @@ def test_a_small_shape_lowers_the_default_alpha_and_is_not_retried():
     assert fit.status[2] == ja.Status.COLLAPSED
 
 
+def test_a_float32_gamma_is_accurate_or_out_of_range():
+    x = np.stack([typical(stats.gamma(k, scale=3 / k)) for k in (1e4, 1e7, 1e10, 1e12)])
+    x = x.astype(np.float32)
+    fit = quiet_fit(ja.Gamma(), jnp.asarray(x), 1.0)
+    assert fit.status.tolist() == [ja.Status.OK] * 2 + [ja.Status.OUT_OF_RANGE] * 2
+    shapes = [stats.gamma.fit(row, floc=0)[0] for row in x[:2].astype(float)]
+    assert_allclose(fit.model.shape[:2], shapes, rtol=5e-4)
+
+
+def test_a_fixed_shape_may_be_of_any_size():
+    x = 3 + 3e-14 * typical(stats.norm())
+    assert_allclose(small_fit(ja.Gamma(shape=1e28), x, ALPHAS).model.rate, 1e28 / 3, rtol=2e-15)
+
+
 def test_float32_counts_keep_their_digits():
     x = np.stack([typical(stats.poisson(rate)) for rate in (0.1, 26, 1e4, 1e8)]).astype(np.float32)
     x[:, 0] = 1e30

@@ -21,6 +21,7 @@ from jaxalpha.solvers.loop import RESTART, Limits, Solution, verdict
 Pair = tuple[Array, Array]
 
 _LOG_2 = math.log(2)
+_MAX_BLUR = 1e-3
 _EXPONENTIAL_SPREAD = 0.7134
 """The robust spread of log x is this over k for a small shape k, and 1 / √k for a large one."""
 
@@ -84,15 +85,20 @@ class Shaped(ExponentialFamily):
         return ~self.start(data)._diverges(alpha)
 
     def solve(self, start: Self, data: Data, alpha: Array, limits: Limits) -> Solution:
+        is_free = len(self.free_fields) == 2
+        if not is_free:  # One field sets the mean, so a blurred step costs it only a few ε.
+            limits = limits._replace(tol=jnp.maximum(limits.tol, 4 * start._blur()))
         solution = start._climb(self.free_fields, data, alpha, limits)
         model, ok = solution.value, solution.status == Status.OK
         is_spike = ok & (alpha > 1) & (model._least_shape() < 1)
         is_spike = when(is_spike, lambda: _rests_on_one_value(model, data, alpha))
+        has_ended, blur = ok | (solution.status == Status.NOT_CONVERGED), model._blur()
         status = verdict(
-            ((len(self.free_fields) == 2) & (data.x == data.x[0]).all(), Status.NO_SOLUTION),
+            (is_free & (data.x == data.x[0]).all(), Status.NO_SOLUTION),
             # A fitted shape always lies above the limit, however far below it the data's is.
             (start._diverges(alpha), Status.INVALID_ALPHA),
             (is_spike, Status.COLLAPSED),
+            (is_free & has_ended & (blur > _MAX_BLUR) & (blur < jnp.inf), Status.OUT_OF_RANGE),
             # At α < 1 the escort exists for some shapes below 0, and the root may lie there.
             (ok & (model._least_shape() <= 0), Status.NO_SOLUTION),
             otherwise=solution.status,
@@ -103,6 +109,11 @@ class Shaped(ExponentialFamily):
         """Among the shapes that are set."""
         shapes = [self.arrays[name] for name in self.shape_names if name in self.arrays]
         return jnp.stack(shapes).min() if shapes else jnp.asarray(jnp.inf)
+
+    def _blur(self) -> Array:
+        """The rounding of the mean, in standard deviations. Two free fields err by about this."""
+        shape = self._least_shape()
+        return epsilon(shape) * jnp.sqrt(shape)
 
     def _diverges(self, alpha: Array) -> Array:
         return alpha * self._least_shape() <= alpha - 1
