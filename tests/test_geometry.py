@@ -221,6 +221,15 @@ def test_counts_match_their_sums(rates):
     assert_near_one(found, lambda alpha: by_sums(log_p, log_q, alpha))
 
 
+@pytest.mark.parametrize(("p", "q"), [((9, 0.3), (9, 0.99)), ((3000, 0.4), (4000, 0.31))])
+def test_binomials_match_their_sums(p, q):
+    log_p, log_q = (stats.binom(*law).logpmf(np.arange(q[0] + 1)) for law in (p, q))
+    found = entropy(ja.Binomial(*p), ja.Binomial(*q), ALPHAS)
+    assert_near_one(found, lambda alpha: by_sums(np.maximum(log_p, -1e9), log_q, alpha))
+    back = entropy(ja.Binomial(*q), ja.Binomial(*p), ALPHAS)
+    assert np.isinf(back).tolist() == [p[0] < q[0]] * 3 + [False] * 3
+
+
 def test_a_vector_meets_a_model_on_its_symbols():
     model = ja.FinitePowerLaw(Q, SYMBOLS[:, None], [-0.09], 1.5)
     found = entropy(FINITE["P_hat"], model, ALPHAS)

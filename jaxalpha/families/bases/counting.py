@@ -9,11 +9,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxalpha.core import Data, Status
+from jaxalpha.core.bracket import unit
 from jaxalpha.core.integration.lattice import lattice_rule
+from jaxalpha.core.integration.overlap import of_masses
 from jaxalpha.core.lanes import either, varying, when
 from jaxalpha.core.numerics import epsilon, matmul
 from jaxalpha.core.sensitivity.linearization import Linearization, linearize, scaled_powers
 from jaxalpha.families.bases.exponential_family import ExponentialFamily
+from jaxalpha.families.bases.family import Family
 from jaxalpha.solvers.exponential.newton import Moments, Vector, bounded, floored, solve_exponential
 from jaxalpha.solvers.loop import Limits, Solution, verdict
 
@@ -46,6 +49,36 @@ class Counting(ExponentialFamily):
     def log_power_integral(self, alpha: Array) -> Array:
         x, weights = lax.stop_gradient(self._escort_rule(alpha))
         return jax.nn.logsumexp(alpha * self.log_mass(x) + jnp.log(weights))
+
+    def log_power_mean(self, p: Family, gamma: Array) -> Array:
+        if not isinstance(p, type(self)):
+            return super().log_power_mean(p, gamma)
+        end, largest = self.support.high, float(jnp.finfo(gamma.dtype).max) ** 0.85
+
+        def narrowed(_: Array, ends: Array) -> Array:
+            # p q^γ is log-concave, so the terms that matter lie in one run.
+            span = jnp.log(ends[1] + 1) - jnp.log(ends[0] + 1)
+            x = ends[0] + (ends[0] + 1) * jnp.expm1(span * jnp.linspace(0, 1, 32, dtype=span.dtype))
+            x = jnp.minimum(x, ends[1])
+            terms = p.log_mass(x) + gamma * self.log_mass(x)
+            kept = terms >= terms.max() - _TAIL_DEPTH
+            low = x.max(where=x < x.min(where=kept, initial=jnp.inf), initial=ends[0])
+            high = x.min(where=x > x.max(where=kept, initial=0), initial=ends[1])
+            return lax.stop_gradient(jnp.stack([jnp.floor(low), jnp.ceil(high)]))
+
+        ends = jnp.stack([0 * gamma, jnp.minimum(jnp.minimum(p.support.high, end), largest)])
+        low, high = lax.fori_loop(0, 12, narrowed, varying(lax.stop_gradient(ends)))
+        rules = zip(lattice_rule(low, high), p._escort_rule(1 + 0 * gamma), strict=True)
+        x, weights = (lax.stop_gradient(jnp.stack(pair)) for pair in rules)
+        masses = p.log_mass(x) + jnp.log(weights)
+        log_q = jnp.where(x > end, -jnp.inf, self.log_mass(jnp.minimum(x, end)))
+        far = jax.nn.logsumexp(masses[0] + gamma * log_q[0])
+        far = jnp.where(high < largest / 2, far, jnp.inf)
+        # The nodes of p keep the digits near γ = 0, while q^γ barely tilts it and cuts nothing off.
+        near, lost = of_masses(masses[1], log_q[1], gamma), jnp.exp(masses[1]).sum(where=x[1] > end)
+        is_near = (abs(gamma) * jnp.maximum(1, abs(near)) < 0.01) & (lost < epsilon(x) ** 0.8)
+        value = jnp.where(is_near | (gamma == 0), near, far / unit(gamma))
+        return jnp.where((p.support.high > end) & (gamma <= 0), -jnp.inf, value)
 
     def sample(self, key: Array, shape: tuple[int, ...] = ()) -> Array:
         # JAX's samplers work in float32, or lose their digits at large counts.
