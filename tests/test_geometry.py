@@ -338,8 +338,7 @@ def test_the_forward_projection_differentiates_in_float32_and_a_failure_passes_z
         for t, a in zip(targets[:4], alphas, strict=False)
     ]
     assert found[0].dtype == jnp.float32
-    errors = np.abs(np.transpose(found) - [*expected, [0, 0]]).max(axis=1)
-    assert (errors < [1e-4, 1e-4, 1e-4, 3e-3, 1e-4]).all(), errors
+    assert_allclose(np.transpose(found), [*expected, [0, 0]], atol=1e-4)
 
 
 def reverse(p, base, alpha, exhaustive=False):

@@ -12,8 +12,8 @@ from jaxalpha.core.lanes import select
 from jaxalpha.core.numerics import epsilon, matmul
 from jaxalpha.geometry.batches import map_in_tiles
 from jaxalpha.geometry.checks import check_vector, default_limits, normalized, warn_of
-from jaxalpha.solvers.alphabet.pivoting import project_or_pivot
-from jaxalpha.solvers.alphabet.projection import Projection, centered, ridged_inverse
+from jaxalpha.solvers.alphabet.pivoting import project_or_pivot, rebalanced
+from jaxalpha.solvers.alphabet.projection import Projection, centered
 from jaxalpha.solvers.loop import verdict
 
 
@@ -91,29 +91,20 @@ def _(primals: Any, tangents: Any) -> Any:
     found, status = _solve(*primals)
     point = (*found, *primals)
     probs, eta, *inputs = select(status == Status.OK, point, jax.tree.map(jnp.zeros_like, point))
-    g, g_change = inputs[1], tangents[1]
+    live = probs > 0
 
-    def log_mass(eta: Array, log_q: Array, g: Array, gamma: Array) -> Array:
-        base = Bracket.of(log_q, gamma)
-        bracket = base.tilted(matmul(eta, g), gamma)
-        # This sum loses the bracket of a tiny entry. The constraints then settle that entry, as
-        # they do for any bracket that is small enough.
-        least = epsilon(g) ** 0.6 * probs * (base.value + gamma * matmul(abs(eta), abs(g)))
-        lift = jnp.where((gamma > 0) & (probs > 0), jnp.maximum(least - bracket.value, 0), 0)
-        lifted = bracket._replace(value=bracket.value + lax.stop_gradient(lift))
-        return jnp.where(probs > 0, lifted.log_root(gamma), 0)
+    def log_mass(log_q: Array, g: Array, gamma: Array) -> tuple[Array, Array]:
+        bracket = Bracket.of(log_q, gamma).tilted(matmul(eta, g), gamma)
+        # This sum loses the bracket of a tiny entry, which the entry itself still tells.
+        top = jnp.maximum(bracket.value[jnp.argmax(probs)], epsilon(g) ** 3)
+        told = jnp.maximum(top * (probs / probs.max()) ** gamma, jnp.finfo(g.dtype).tiny ** 0.8)
+        value = bracket.value + lax.stop_gradient(jnp.where(live, -bracket.value, 0))
+        value = jnp.where(live, value + lax.stop_gradient(told), 1)
+        return bracket._replace(value=value).log_root(gamma), value
 
-    def response(*changes: Array) -> Array:
-        _, logs = jax.jvp(log_mass, (eta, *inputs), changes)
-        return probs * (logs - (probs * logs).sum())
-
-    still = jax.tree.map(jnp.zeros_like, inputs)
-    direct = response(jnp.zeros_like(eta), *tangents)
-    by_eta = jax.vmap(lambda unit: response(unit, *still))(jnp.eye(len(eta), dtype=eta.dtype))
-    slope, push = matmul(by_eta, g.T), matmul(g, direct) + matmul(g_change, probs)
-    eta_change = -matmul(
-        ridged_inverse(slope / 2 + slope.T / 2 + jnp.diag(1.0 * (jnp.diagonal(slope) == 0))), push
-    )
-    change = direct + matmul(eta_change, by_eta)
+    _, logs, bracket = jax.jvp(log_mass, tuple(inputs), tuple(tangents), has_aux=True)
+    tilt, push = jnp.where(live, bracket * logs, 0), matmul(tangents[1], probs)
+    tilt, eta_change = rebalanced(inputs[1], probs / bracket, tilt, push)
+    change = probs * (tilt / bracket - (probs * tilt / bracket).sum())
     zero = jnp.zeros(status.shape, jax.dtypes.float0)
     return (found, status), (Projection(change, eta_change), zero)

@@ -47,6 +47,19 @@ def project_or_pivot(base: Bracket, g: Array, gamma: Array, limits: Limits) -> S
     return when(doubtful, pivot, found)
 
 
+def rebalanced(g: Array, weights: Array, tilt: Array, push: Array) -> tuple[Array, Array]:
+    """t = `tilt` + η·g, and η, such that g @ (weights × t) = −`push`, for weights of any range."""
+    g, units = unit_rows(jnp.where(weights[None] > 0, g, 0))
+    table, basis = _tableau(g, jnp.log(lax.stop_gradient(weights)))
+    rows, inverse = table[:, : len(tilt)], table[:, len(tilt) :] / units[None]
+    own, weighted = matvec(basis, tilt), rows * weights[None]
+    # The difference is 0 at a basic symbol anyway, but its transpose would cancel huge terms.
+    tilt = jnp.where(basis.any(axis=0), 0, tilt - matvec(rows.T, own))
+    hessian = matmul(weighted, rows.T) + jnp.diag(~basis.any(axis=1))
+    basic = -matvec(ridged_inverse(hessian), matvec(weighted, tilt) + matvec(inverse, push))
+    return tilt + matvec(rows.T, basic), matvec(inverse.T, basic - own)
+
+
 def _by_pivots(base: Array, g: Array, gamma: Array, limits: Limits) -> Solution:
     """From the brackets at η = 0. If it cannot finish, its best point within `tol` serves."""
     allowed, sign = base < jnp.inf, jnp.sign(gamma)
@@ -55,8 +68,7 @@ def _by_pivots(base: Array, g: Array, gamma: Array, limits: Limits) -> Solution:
     scale = jnp.where(gamma > 0, tiny**-0.5, 1)  # It leaves room for far smaller brackets.
     # A trace of mass on every symbol settles a target that only the symbols without any can meet.
     base = scale * jnp.where(allowed, jnp.maximum(base, tiny), 1)
-    # The brackets of k more symbols, which have no base and are never basic, are γη.
-    columns, bases = jnp.hstack([g, jnp.eye(k, dtype=g.dtype)]), jnp.pad(base, (0, k))
+    bases = jnp.pad(base, (0, k))  # The tableau's last k columns then have γη for brackets.
 
     def masses(bracket: Array) -> Array:
         """The largest is 1. Below α = 1, a bracket past its pole takes all."""
@@ -71,7 +83,7 @@ def _by_pivots(base: Array, g: Array, gamma: Array, limits: Limits) -> Solution:
         last, best = state
         # A symbol with mass ranks by its weight in the Hessian; after those, the nearest to return.
         log_size = jnp.log(jnp.abs(last) + tiny)
-        table, basis = _tableau(columns, jnp.where(last > 0, log_size / gamma, -1e4) - log_size)
+        table, basis = _tableau(g, jnp.where(last > 0, log_size / gamma, -1e4) - log_size)
         offset = _combined(jnp.vstack([table, bases]), jnp.append(-matvec(basis, base), 1))
         brackets = _combined(jnp.vstack([table, offset]), jnp.append(matvec(basis, last), 1))
         bracket, rows = brackets[:symbols], table[:, :symbols]
@@ -107,33 +119,38 @@ def _by_pivots(base: Array, g: Array, gamma: Array, limits: Limits) -> Solution:
     return Solution.of(best, status, steps=steps, objective=jnp.nan * gamma)
 
 
-def _tableau(columns: Array, log_weights: Array) -> tuple[Array, Array]:
-    """Gauss-Jordan elimination that pivots on the heaviest symbols.
+def _tableau(g: Array, log_weights: Array) -> tuple[Array, Array]:
+    """Gauss-Jordan elimination of [g, identity] that pivots on the heaviest symbols.
 
     The second result marks the pivots, `(k, symbols)`. A redundant row has none, and ends as 0.
     """
-    k, symbols, eps = len(columns), len(log_weights), epsilon(columns)
+    (k, symbols), eps = g.shape, epsilon(g)
     # A symbol this near to the span of the heavier ones lies in it, as on a face of the hull.
-    margin = eps**0.75 * jnp.abs(columns[:, :symbols]).max(axis=0) + 4 * eps
-    margin = jnp.pad(margin, (0, k))[None]
+    margin = eps**0.75 * jnp.abs(g).max(axis=0) + 4 * eps
+
+    def cleaned(table: Array) -> Array:
+        is_noise = jnp.abs(table) <= jnp.pad(margin, (0, k))[None]
+        return table - lax.stop_gradient(jnp.where(is_noise, table, 0))
 
     def eliminate(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         table, basis = state
         scores = 2 * jnp.log(jnp.abs(table[:, :symbols])) + log_weights[None]
         scores = jnp.where(basis.any(axis=1, keepdims=True), -jnp.inf, scores)
         i, j = jnp.unravel_index(jnp.argmax(scores), scores.shape)
-        row, basis = (table[i] / table[i, j]).at[j].set(1), basis.at[i, j].set(True)
-        rest = table - table[:, j, None] * row[None]
-        table = jnp.where(jnp.abs(rest) <= margin, 0, rest).at[i].set(row)
-        return select(scores.max() > -jnp.inf, (table, basis), state)
+        has_pivot = scores[i, j] > -jnp.inf
+        row = (table[i] / jnp.where(has_pivot, table[i, j], 1)).at[j].set(1)
+        table = cleaned(table - table[:, j, None] * row[None]).at[i].set(row)
+        return select(has_pivot, (table, basis.at[i, j].set(True)), state)
 
-    columns = jnp.where(jnp.abs(columns) <= margin, 0, columns)
+    columns = cleaned(jnp.hstack([g, jnp.eye(k, dtype=g.dtype)]))
     return lax.fori_loop(0, k, eliminate, varying((columns, jnp.zeros((k, symbols), bool))))
 
 
 def _line_search(slope: Callable[[Array], Array], bracket: Array, tilt: Array) -> Array:
     """The brackets at which a slope that rises along `tilt` vanishes."""
-    span = -math.log(jnp.finfo(tilt.dtype).tiny)
+    span = -2 * math.log(jnp.finfo(tilt.dtype).tiny)
+    # A row of tiny brackets must not drag the others on without end.
+    longest = jnp.log(1000 * jnp.abs(bracket).max())
 
     def search(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         # The second search starts from the clipping point nearest to the end of the first.
@@ -147,8 +164,8 @@ def _line_search(slope: Callable[[Array], Array], bracket: Array, tilt: Array) -
             is_short = sign * slope(bracket + sign * jnp.exp(high - width) * tilt) < 0
             return jnp.where(is_short, high, high - width), None
 
-        widths = 2 * span * 0.5 ** jnp.arange(1, _HALVINGS + 1, dtype=tilt.dtype)
-        return bracket, sign * jnp.exp(lax.scan(halve, 0 * sign + span, widths)[0])
+        widths = span * 0.5 ** jnp.arange(1, _HALVINGS + 1, dtype=tilt.dtype)
+        return bracket, sign * jnp.exp(lax.scan(halve, longest, widths)[0])
 
     bracket, length = lax.fori_loop(0, 2, search, varying((bracket, jnp.zeros((), tilt.dtype))))
     return bracket + length * tilt
