@@ -4,15 +4,16 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxalpha.core import Status, array_api
 from jaxalpha.core.bracket import Bracket, log_or_minus_infinity
 from jaxalpha.core.lanes import select
-from jaxalpha.core.numerics import matmul
+from jaxalpha.core.numerics import epsilon, matmul
 from jaxalpha.geometry.batches import map_in_tiles
 from jaxalpha.geometry.checks import check_vector, default_limits, normalized, warn_of
-from jaxalpha.solvers.alphabet.projection import Projection, centered, project, ridged_inverse
+from jaxalpha.solvers.alphabet.pivoting import project_or_pivot, rebalanced
+from jaxalpha.solvers.alphabet.projection import Projection, centered
 from jaxalpha.solvers.loop import verdict
 
 
@@ -80,7 +81,7 @@ def _forward(q: Array, features: Array, target: Array, alpha: Array) -> tuple[Ar
 
 @jax.custom_jvp
 def _solve(log_q: Array, g: Array, gamma: Array) -> tuple[Projection, Array]:
-    found = project(Bracket.of(log_q, gamma), g, gamma, default_limits(g))
+    found = project_or_pivot(Bracket.of(log_q, gamma), g, gamma, default_limits(g))
     return found.value, found.status
 
 
@@ -88,22 +89,22 @@ def _solve(log_q: Array, g: Array, gamma: Array) -> tuple[Projection, Array]:
 def _(primals: Any, tangents: Any) -> Any:
     """The implicit derivative of E_P g = 0. A failure passes zero."""
     found, status = _solve(*primals)
-    point = (found.eta, *primals)
-    eta, *inputs = select(status == Status.OK, point, jax.tree.map(jnp.zeros_like, point))
+    point = (*found, *primals)
+    probs, eta, *inputs = select(status == Status.OK, point, jax.tree.map(jnp.zeros_like, point))
+    live = probs > 0
 
-    def law(eta: Array, log_q: Array, g: Array, gamma: Array) -> Array:
-        return jax.nn.softmax(
-            Bracket.of(log_q, gamma).tilted(matmul(eta, g), gamma).log_root(gamma)
-        )
+    def log_mass(log_q: Array, g: Array, gamma: Array) -> tuple[Array, Array]:
+        bracket = Bracket.of(log_q, gamma).tilted(matmul(eta, g), gamma)
+        # This sum loses the bracket of a tiny entry, which the entry itself still tells.
+        top = jnp.maximum(bracket.value[jnp.argmax(probs)], epsilon(g) ** 3)
+        told = jnp.maximum(top * (probs / probs.max()) ** gamma, jnp.finfo(g.dtype).tiny ** 0.8)
+        value = bracket.value + lax.stop_gradient(jnp.where(live, -bracket.value, 0))
+        value = jnp.where(live, value + lax.stop_gradient(told), 1)
+        return bracket._replace(value=value).log_root(gamma), value
 
-    def mean(eta: Array, log_q: Array, g: Array, gamma: Array) -> Array:
-        return matmul(g, law(eta, log_q, g, gamma))
-
-    _, push = jax.jvp(lambda *inputs: mean(eta, *inputs), tuple(inputs), tuple(tangents))
-    slope = jax.jacfwd(mean)(eta, *inputs)
-    eta_change = -matmul(
-        ridged_inverse(slope / 2 + slope.T / 2 + jnp.diag(1.0 * (jnp.diagonal(slope) == 0))), push
-    )
-    _, change = jax.jvp(law, (eta, *inputs), (eta_change, *tangents))
+    _, logs, bracket = jax.jvp(log_mass, tuple(inputs), tuple(tangents), has_aux=True)
+    tilt, push = jnp.where(live, bracket * logs, 0), matmul(tangents[1], probs)
+    tilt, eta_change = rebalanced(inputs[1], probs / bracket, tilt, push)
+    change = probs * (tilt / bracket - (probs * tilt / bracket).sum())
     zero = jnp.zeros(status.shape, jax.dtypes.float0)
     return (found, status), (Projection(change, eta_change), zero)
