@@ -160,6 +160,18 @@ def test_a_long_way_from_the_start_is_not_a_collapse():
     assert ja.fit(ja.MultivariateNormal(), x, 1.1).ok.all()
 
 
+@pytest.mark.parametrize("mean", [None, np.zeros(3)], ids=["free", "mean fixed"])
+def test_a_tight_cluster_across_correlated_columns_does_not_capture_the_start(mean):
+    rng, root = np.random.default_rng(0), np.linalg.cholesky(0.99 + 0.01 * np.eye(3))
+    for _ in range(10):
+        z, angle = rng.normal(size=(60, 3)), rng.uniform(0, 2 * np.pi)
+        z[:9] = 10 * np.array([0, np.cos(angle), np.sin(angle)]) + 0.05 * z[:9]
+        x, weights = padded(z @ root.T, rng.integers(1, 3, 60))
+        fit = ja.fit(ja.MultivariateNormal(mean), x, [1.25, 1.3, 1.35, 1.4], weights=weights)
+        gaps = x[:9].mean(axis=0) - fit.model.mean
+        assert (np.einsum("ai,aij,aj->a", gaps, np.linalg.inv(fit.model.cov), gaps) > 25).all()
+
+
 def test_a_maximum_on_a_few_nearly_collinear_points_is_a_collapse():
     line = [[-0.5, -0.5], [0.1, 0.1001], [0.6, 0.6]]
     rows = np.array([*line, [2, -1], [-1, 3], [-3, 1], [1, -3], [4, 1]])
