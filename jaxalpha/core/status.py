@@ -67,7 +67,8 @@ class Status(enum.IntEnum):
     )
     OUT_OF_RANGE = (
         12,
-        "The estimate is too large or too small for this float type. Rescale the data.",
+        "The estimate is too large or too small for this float type. Rescale the data, or use "
+        "float64.",
     )
     NOT_NORMALIZED = (
         13,

@@ -54,19 +54,21 @@ def map_groups(function: Callable[..., T], args: tuple[Any, ...], size: int) -> 
     return jax.tree.map(lambda leaf: leaf.reshape(groups * size, *leaf.shape[2:])[:count], results)
 
 
-def sparingly(function: Callable[..., T]) -> Callable[..., T]:
-    """For a costly `function` that few datasets need: take a `vmap` over its first argument in
-    parts, so that `when` within it can skip the parts that hold none of them."""
+def in_parts(function: Callable[..., T], lanes: int) -> Callable[..., T]:
+    """`function`, which takes any enclosing `vmap` about `lanes` at a time. It has no gradient.
+
+    An accelerator takes a thousand times as many.
+    """
     wrapped = custom_vmap(function)
 
     @wrapped.def_vmap
     def _(size: int, batched: list[Any], *args: Any) -> tuple[T, Any]:
         axes = jax.tree.map(lambda has_axis: 0 if has_axis else None, tuple(batched))
-        if not any(jax.tree.leaves(batched[0])):
-            results = sparingly(jax.vmap(function, axes))(*args)
+        most = lanes if jax.default_backend() == "cpu" else 1024 * lanes
+        if size <= most:
+            results = in_parts(jax.vmap(function, axes), max(1, lanes // max(1, size)))(*args)
         else:
-            whole = jax.vmap(lambda *args: args, axes)(*args)
-            results = map_groups(jax.vmap(function), whole, max(8, size // 16))
+            results = map_groups(jax.vmap(function), jax.vmap(lambda *a: a, axes)(*args), most)
         return results, jax.tree.map(lambda _: True, results)
 
     return wrapped

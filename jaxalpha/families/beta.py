@@ -9,6 +9,7 @@ from jax.scipy.special import digamma, gammaln, logit
 
 from jaxalpha.core import Data, Parameter, parameter
 from jaxalpha.core.domains import positive, unit_interval
+from jaxalpha.core.draws import log_gammas
 from jaxalpha.core.numerics import epsilon
 from jaxalpha.core.order.quantiles import median, spread
 from jaxalpha.core.special import deviance, log_peak, log_ratio, relative_deviance
@@ -83,8 +84,9 @@ class Beta(Shaped):
         return alpha * _log_peak(a, b) - gamma * jnp.log(m * q) + width - _log_peak(first, second)
 
     def sample(self, key: Array, shape: tuple[int, ...] = ()) -> Array:
-        draws = jax.random.beta(key, self.a, self.b, shape, self.a.dtype)
-        return _inside(draws)  # Small shapes round to 0 and 1.
+        first, second = jax.random.split(key)
+        logits = log_gammas(first, self.a, shape) - log_gammas(second, self.b, shape)
+        return _inside(jax.nn.sigmoid(logits))  # Small shapes round to 0 and 1.
 
     def start(self, data: Data) -> Self:
         # The logit is the difference of the logarithms of two Gamma variables, of shapes a and b.

@@ -2,13 +2,13 @@
 
 from typing import Self
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import digamma, gammaln
 
 from jaxalpha.core import Data, Parameter, parameter
 from jaxalpha.core.domains import positive
+from jaxalpha.core.draws import log_gammas
 from jaxalpha.core.numerics import power_of_two
 from jaxalpha.core.order.quantiles import median, spread
 from jaxalpha.core.special import log_peak, log_ratio, relative_deviance
@@ -76,7 +76,7 @@ class Gamma(Shaped):
         return alpha * log_peak(k) - gamma * (jnp.log(k) - jnp.log(self.rate)) + width
 
     def sample(self, key: Array, shape: tuple[int, ...] = ()) -> Array:
-        draws = jax.random.gamma(key, self.shape, shape, self.rate.dtype) / self.rate
+        draws = jnp.exp(log_gammas(key, self.shape, shape) - jnp.log(self.rate))
         return jnp.maximum(draws, jnp.finfo(draws.dtype).tiny)  # A small shape underflows to 0.
 
     def start(self, data: Data) -> Self:

@@ -7,6 +7,8 @@ from jax import Array
 
 from jaxalpha.core import Data, Parameter, parameter
 from jaxalpha.core.domains import positive, real
+from jaxalpha.core.sensitivity.linearization import Linearization
+from jaxalpha.core.sensitivity.sandwich import InfluenceSums
 from jaxalpha.families.bases.exponential_family import ExponentialFamily
 from jaxalpha.families.bases.family import Family
 from jaxalpha.families.normal import Normal
@@ -97,6 +99,12 @@ class LogNormal(ExponentialFamily):
 
     def diagnose(self, data: Data, status: Array) -> Array:
         return self._normal().diagnose(data, status)
+
+    def linearize(self, model: Self, data: Data, alpha: Array) -> Linearization:
+        return self._normal().linearize(model._normal(), data.mapped(jnp.log), alpha)
+
+    def influence_sums(self, model: Self, data: Data, alpha: Array) -> InfluenceSums:
+        return self._normal().influence_sums(model._normal(), data.mapped(jnp.log), alpha)
 
     def _normal(self) -> Normal:
         """The law of log x."""

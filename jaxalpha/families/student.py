@@ -12,6 +12,7 @@ from jaxalpha.core import Data, Parameter, Status, array_api, constant
 from jaxalpha.core.arrays import as_float, is_traced
 from jaxalpha.core.bracket import unit
 from jaxalpha.core.domains import positive
+from jaxalpha.core.draws import log_gammas
 from jaxalpha.core.lanes import either
 from jaxalpha.core.numerics import invert, log1p_ratio, log_gamma_ratio, matmul
 from jaxalpha.families.bases.family import Family
@@ -55,7 +56,7 @@ class _PowerShape(Radial, PowerLawFamily):
         z = jax.random.normal(direction_key, (*shape, d), dtype)
         gap = jnp.where(a == 1, 1, jnp.abs(1 - a))
         half_df = jnp.where(a < 1, 1 / gap - d / 2, 1 / gap + 1)
-        chi2 = 2 * jax.random.gamma(radius_key, half_df, (*shape, 1), dtype)
+        chi2 = 2 * jnp.exp(log_gammas(radius_key, jnp.asarray(half_df, dtype), (*shape, 1)))
         chi2 = chi2 + jnp.where(a > 1, (z * z).sum(axis=-1, keepdims=True), 0)
         return jnp.where(a == 1, z, z / jnp.sqrt(gap * _rate(a, d) * chi2))
 
@@ -127,6 +128,10 @@ class _PowerShape(Radial, PowerLawFamily):
             raise ValueError(
                 f"order must exceed d/(d+2) = {d / (d + 2):.4g}, or the covariance is infinite."
             )
+
+    def comparable(self, model: Self) -> Self:
+        # A shape that follows α is held still, so that only the estimates are compared.
+        return model.replace(order=jnp.ones_like(model.order)) if self.order is None else model
 
     def accepts(self, alpha: Array, event: tuple[int, ...]) -> Array:
         order, d = self.at_alpha(alpha).order, math.prod(event)

@@ -70,9 +70,8 @@ def _gaps(family: Family, data: Data, fits: Outcome) -> Array:
     It has no units, and between close fits it is about their squared distance in Fisher's metric.
     """
 
-    def log_prob(fields: dict[str, Array]) -> Array:
-        # A shape that follows α is held still, so that only the estimates are compared.
-        return model_of(family, fields, fits.alpha[0]).as_estimated().log_prob(data.x)
+    def log_prob(fields: dict[str, Array], alpha: Array) -> Array:
+        return family.comparable(model_of(family, fields, alpha)).log_prob(data.x)
 
     def gaps_to(j: int) -> Array:
         say = data.weigh(jnp.exp(gamma[j] * (log_p[j] - peaks[j]))).astype(jnp.float32)
@@ -80,7 +79,7 @@ def _gaps(family: Family, data: Data, fits: Outcome) -> Array:
         gaps = matmul(jnp.where(squares < _MAX_LOG_RATIO**2, squares, _MAX_LOG_RATIO**2), say)
         return jnp.pad(gaps / say.sum(), (0, len(GRID) - j))
 
-    log_p = jax.vmap(log_prob)(fits.fields)
+    log_p = jax.vmap(log_prob)(fits.fields, fits.alpha)
     # A few digits are enough, and float32 halves the work.
     log_p, gamma = (a.astype(jnp.float32) for a in (log_p - jnp.nan_to_num(log_p[_DEFAULT].max()), fits.alpha - 1))
     peaks = log_p.max(axis=1)

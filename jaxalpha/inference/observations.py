@@ -10,6 +10,7 @@ from jax import Array
 from jaxalpha.core import Data, FitWarning, array_api
 from jaxalpha.core.arrays import is_traced
 from jaxalpha.core.equations import map_datasets
+from jaxalpha.core.vectorised import vectorised
 from jaxalpha.families import Family
 from jaxalpha.fitting.problem import omitting_nan
 
@@ -72,7 +73,7 @@ def _flag(model: Family, x: Array, level: Array, weights: Array | None) -> tuple
         failed |= jnp.isnan(data.n)  # Negative weights.
         return model.is_outlier(data.x, level) & _present(model, data) & ~failed, failed
 
-    return map_datasets(flag, model, x, weights, level)
+    return vectorised(lambda: map_datasets(flag, model, x, weights, level))
 
 
 @jax.jit

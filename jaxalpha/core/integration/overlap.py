@@ -42,6 +42,7 @@ def divided_difference(convex: Callable[[Array], Array], gamma: Array) -> Array:
     points = gamma * np.concatenate([np.array([0, 1], gamma.dtype), (nodes + 1) / 2])
     values, slopes = jax.jvp(jax.vmap(convex), (points,), (jnp.ones_like(points),))
     is_straight = (jnp.abs(slopes[1] - slopes[0]) < 0.02) & jnp.isfinite(values[1])
+    is_straight &= jnp.abs(gamma) < epsilon(gamma) ** 0.15
     mean_slope = (slopes[2:] * weights).sum() / 2
     return jnp.where(is_straight, mean_slope, (values[1] - values[0]) / unit(gamma))
 

@@ -15,7 +15,7 @@ from jaxalpha.core.integration.line import Line, LogDensity, Peak, find_peak
 from jaxalpha.core.integration.panels import integral_rule, sum_rule
 from jaxalpha.core.lanes import any_lane, select, varying
 from jaxalpha.core.model import Model
-from jaxalpha.core.numerics import epsilon
+from jaxalpha.core.numerics import epsilon, stacked
 
 _PANELS = 32
 _FIRST_PANELS = 6
@@ -155,11 +155,10 @@ def _fitted(log_f: LogDensity, support: Interval, alpha: Array, landmarks: Array
         landmarks = jnp.append(landmarks, jnp.array([support.low, support.low + 7.5], alpha.dtype))
     landmarks = jnp.nan_to_num(line.position(landmarks), posinf=0, neginf=0)
     peak = find_peak(line, log_f, landmarks)
-    powers = jnp.stack([jnp.ones_like(alpha), alpha])
 
     def log_terms(offsets: Array, log_widths: Array) -> Array:
         values, log_slopes = line.log_density(log_f, peak.center, offsets)
-        return jnp.stack([power * values + log_slopes + log_widths for power in powers])
+        return stacked([values, alpha * values]) + (log_slopes + log_widths)[None]
 
     edges, tails, log_unit = _first_edges(line, peak, landmarks, log_terms)
 

@@ -20,6 +20,7 @@ from jaxalpha.core.sensitivity import asymptotics
 from jaxalpha.core.sensitivity.kinks import pinned
 from jaxalpha.core.sensitivity.linearization import Linear, Linearization, linearize
 from jaxalpha.core.sensitivity.sandwich import Entries, InfluenceSums, influence_sums
+from jaxalpha.core.stepwise import in_parts
 from jaxalpha.solvers.general.first_guess import first_guess, has_pole, pole_limit
 from jaxalpha.solvers.general.maximum import maximize
 from jaxalpha.solvers.loop import Limits, Solution, verdict
@@ -76,6 +77,10 @@ class Family(Model):
     def at_alpha(self, alpha: Array) -> Self:
         """The family with any field that follows α filled in."""
         return self
+
+    def comparable(self, model: Self) -> Self:
+        """A fitted `model`, in the form in which "auto" compares it with the fits at other α."""
+        return model.as_estimated()
 
     def accepts(self, alpha: Array, event: tuple[int, ...]) -> Array:
         """Whether the fit is defined at this positive α."""
@@ -182,7 +187,8 @@ class Family(Model):
 
     def is_outlier(self, x: Array, level: Array) -> Array:
         """For one model: which points of `x`, `(n, *event)`, lie outside its central `level`."""
-        low, high = model_quantiles(self, jnp.stack([1 - level, 1 + level]) / 2)
+        shares = jnp.stack([1 - level, 1 + level]) / 2
+        low, high = in_parts(model_quantiles, 64)(*lax.stop_gradient((self, shares)))
         return (x < low) | (x > high) | (~self.support.contains(x) & ~jnp.isnan(x))
 
     @property

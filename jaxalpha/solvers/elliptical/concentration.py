@@ -68,7 +68,7 @@ def concentrate(data: Data, free: Free) -> Ellipsoid:
         )
         return select(count == _STEPS, last, first), lowest(*seed)
 
-    r2 = (cloud.rows[1:] ** 2).sum(axis=0)
+    r2 = (cloud.data.x.T ** 2).sum(axis=0)
     blank = _Half(r2 < 0, standard.mean, standard, standard.cov, jnp.zeros_like(r2[0]), r2, no)
     first, rival = lax.fori_loop(0, _STEPS + _RIVAL_STEPS, step, varying((blank, blank)))
     half = select(_beats(rival, first), rival, first)
@@ -90,9 +90,9 @@ def _toward_outliers(cloud: Cloud, half: _Half) -> tuple[Array, Array]:
     _, rest = cloud.moments(jnp.where(half.near, 0, say))
     precision, _, resolution = rest.inverted()
     excess = half.r2 - cloud.data.mean(say * half.r2) / cloud.data.mean(say)
-    axis = matvec(precision, matmul(cloud.rows[1:], cloud.data.weigh(say * excess)))
+    axis = matvec(precision, matmul(cloud.data.x.T, cloud.data.weigh(say * excess)))
     captured = _form(half.ellipsoid.cov, axis) > _STRETCH * _form(rest.cov, axis)
-    positions = matmul(jnp.where(captured, -axis, axis), cloud.rows[1:])
+    positions = matmul(jnp.where(captured, -axis, axis), cloud.data.x.T)
     return positions, half.singular | is_singular(resolution)
 
 

@@ -48,7 +48,7 @@ class Expansion(NamedTuple):
     is_lonely: Array
     """Whether all the weight rests on one value of the data."""
     drift: Array
-    """About the error of the quadrature."""
+    """About the error of the quadrature, up to 1; infinite if the integral diverges."""
 
 
 def expand(log_p: Jet, log_integral: Jet, drift: Array, data: Data, alpha: Array) -> Expansion:
@@ -64,7 +64,7 @@ def expand(log_p: Jet, log_integral: Jet, drift: Array, data: Data, alpha: Array
         bend + gamma * cov - log_integral.bend / alpha,
         metric,
         (jnp.diagonal(cov) <= epsilon(cov) ** 0.5 * jnp.diagonal(metric)).all(),
-        jnp.abs(drift),
+        jnp.where(log_integral.value == jnp.inf, jnp.inf, jnp.fmin(jnp.abs(drift), 1)),
     )
 
 

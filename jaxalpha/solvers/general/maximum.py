@@ -17,7 +17,7 @@ from jaxalpha.core.numerics import epsilon
 from jaxalpha.core.status import Status
 from jaxalpha.solvers.ascent import TRUST_RADIUS
 from jaxalpha.solvers.general.expansion import Expansion, Jet, expand, score_units, with_slopes
-from jaxalpha.solvers.general.newton import MAX_DISTANCE, Position, newton
+from jaxalpha.solvers.general.newton import Position, newton
 from jaxalpha.solvers.general.nodes import Nodes
 from jaxalpha.solvers.loop import RESTART, RUNNING, Limits, Solution, iterate, verdict
 
@@ -44,12 +44,13 @@ def maximize(
 
     With a `grid`, quadrature checks the density and its power integral at the start and at the
     end, and with `integrate` it gives that integral. Its nodes stand still for a round of Newton's
-    steps, and rounds go on until one ends on nodes that still serve.
+    steps, and rounds go on until one ends on nodes that still serve. Only ∫ p = 1 can show that, so a
+    kernel gets new nodes at every step.
     """
 
     def one_round(last: _Round) -> tuple[_Round, Array]:
         model, spent = last.found.value, last.found.steps
-        nodes = Nodes.around(model, alpha, grid) if grid else None
+        nodes = Nodes.around(model, alpha, grid) if grid and model.is_normalized else None
         fault = nodes.audit(model, integrate) if nodes else jnp.int32(Status.OK)
         is_faulty = fault != Status.OK
 
@@ -57,7 +58,7 @@ def maximize(
         waits = widened | (is_faulty & (spent == 0))
         budget = Limits(limits.tol, jnp.where(waits, 0, limits.max_steps - spent))
         (found, lonely_steps), distance = _climb(
-            model, free, data, alpha, nodes if integrate else None, last.lonely_steps, budget
+            model, free, data, alpha, (nodes or grid) if integrate else None, last.lonely_steps, budget
         )
         is_ok = found.status == Status.OK
         # The nodes' error is of second order in the distance from where they were placed.
@@ -88,7 +89,7 @@ def _climb(
     free: tuple[str, ...],
     data: Data,
     alpha: Array,
-    nodes: Nodes | None,
+    nodes: Nodes | Grid | None,
     lonely_steps: Array,
     limits: Limits,
 ) -> tuple[_Round, Array]:
@@ -100,7 +101,9 @@ def _climb(
         return start.moved(units * z, free)
 
     def expansion(z: Array) -> Expansion:
-        if nodes:
+        if isinstance(nodes, Grid):
+            integral = Nodes.around(model_at(z), alpha, nodes).expand(model_at, z)
+        elif nodes:
             integral = nodes.expand(model_at, z)
         else:
             integral = Jet.of(lambda z: model_at(z).log_power_integral(alpha), z), 0 * alpha
@@ -115,11 +118,7 @@ def _climb(
 
     zero = jnp.zeros_like(units)
     reach = jnp.where(alpha > 1, TRUST_RADIUS, jnp.inf).astype(zero.dtype)
-    # Without ∫ p = 1, nothing shows when panels have stopped serving.
-    is_blind = ~nodes.on_grid if nodes and not start.is_normalized else False
-    leash = jnp.where(is_blind, 2, MAX_DISTANCE).astype(zero.dtype)
-    reach = jnp.where(is_blind, jnp.minimum(reach, leash), reach)
-    found = newton(expansion, resolution, Position(zero, lonely_steps), reach, limits, leash)
+    found = newton(expansion, resolution, Position(zero, lonely_steps), reach, limits)
     z, lonely_steps = found.value
     found = found._replace(value=model_at(z), objective=alpha * found.objective)
     distance = jnp.maximum(jnp.abs(z).max() - 64 * resolution(zero).sum(), 0)
@@ -154,5 +153,6 @@ def _covering(
         return model.moved(jnp.asarray(moves)[best], free), verdict((done, Status.OK))
 
     lowest, highest = extremes(start)
-    wanted &= ~(highest - lowest < _HOPELESS)
+    # Levels of different kernels cannot be compared, but a point without any chance shows.
+    wanted &= ~(highest - lowest < _HOPELESS) if start.is_normalized else lowest == -jnp.inf
     return iterate(widen, start, Limits(jnp.zeros((), dtype), 8 * wanted))[0], wanted

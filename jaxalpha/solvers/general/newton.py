@@ -25,8 +25,8 @@ _COLLAPSE_STEPS = 10
 """A model that one value alone keeps pulling for so many steps is closing on it."""
 _MAX_DRIFT = 0.03
 """Of the quadrature. At a tenth of this, its nodes are placed anew."""
-MAX_DISTANCE = 1e3
-"""From the start, in the model's scale, before the coordinates must be centred anew."""
+_MAX_DISTANCE = 1e3
+"""From the start, in the model's scale, before the coordinates are centred anew."""
 
 
 class Position(NamedTuple):
@@ -57,12 +57,10 @@ def newton(
     start: Position,
     reach: Array,
     limits: Limits,
-    leash: Array | float = MAX_DISTANCE,
 ) -> Solution:
     """Climb from `start` to a local maximum, in steps no longer than `reach`.
 
-    `resolution` gives the smallest change of each coordinate that floats can hold. Further than
-    `leash` from the start, it asks for a restart.
+    `resolution` gives the smallest change of each coordinate that floats can hold.
     """
     expand, eps, zero = jax.jit(expand), epsilon(reach), jnp.zeros_like(start.point)
 
@@ -113,6 +111,7 @@ def newton(
         # derivatives cannot tell whether it is a maximum. Start again on each side of it.
         jumps = is_flat & (plan.length < 0.2) & plan.blind.any() & (state.jumps < 2)
         status = verdict(
+            (is_first & (trial.local.drift == jnp.inf), Status.DIVERGENT),
             (is_first & ~accepted, Status.NOT_CONVERGED),
             (lonely_steps > _COLLAPSE_STEPS, Status.COLLAPSED),
             ((floor > 0.05) & here.local.is_lonely, Status.COLLAPSED),
@@ -122,7 +121,7 @@ def newton(
             (is_flat & (fading_steps >= 3), Status.NO_SOLUTION),
             (~(radius > tol / 16), jnp.where(is_lonely, Status.COLLAPSED, Status.NOT_CONVERGED)),
             (here.local.drift > _MAX_DRIFT / 10, RESTART),
-            (step_length(here.local.metric, here.point) > leash, RESTART),
+            (step_length(here.local.metric, here.point) > _MAX_DISTANCE, RESTART),
         )
         length = step_length(here.local.metric, plan.step)
         share = jnp.where(status == Status.OK, 1, jnp.minimum(stretch, radius / length))

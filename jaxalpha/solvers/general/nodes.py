@@ -54,25 +54,22 @@ class Nodes(NamedTuple):
     def serve(self, model: Model, integrate: bool, distance: Array, tol: Array) -> Array:
         """Whether they are good enough to vouch for another model, at this distance."""
         alpha = self.alpha
-        _, log_value, error = _on_grid(
-            self.grid, model.log_prob(self.grid.x), alpha, model.is_normalized
-        )
+        _, log_value, error = _on_grid(self.grid, model.log_prob(self.grid.x), alpha, True)
         log_value, drift = when(~self.on_grid, lambda: self.panels.at(model), (log_value, error))
         slack = self._slack(model)
         if not integrate:
             return jnp.abs(drift) + jnp.abs(model.log_power_integral(alpha) - log_value) < slack
         # ∫ p speaks for ∫ p^α unless the power makes a pole or a tail heavier.
         is_alike = self.on_grid | (alpha > 1) & (self.panels.kink_factor > 0) & (distance < 1)
-        is_idle = (alpha == 1) & model.is_normalized
-        return jnp.abs(drift) < jnp.where(is_idle, slack, is_alike * 4 * tol)
+        return jnp.abs(drift) < jnp.where(alpha == 1, slack, is_alike * 4 * tol)
 
     def audit(self, model: Model, integrate: bool) -> Array:
         """The status that the integrals of the model that they were placed for deserve."""
         claimed = self.log_value if integrate else model.log_power_integral(self.alpha)
         slack = self._slack(model)
         return verdict(
-            (model.is_normalized & ~(jnp.abs(self.log_mass) <= slack), Status.NOT_NORMALIZED),
-            ((self.log_value == jnp.inf) | (self.log_mass == jnp.inf), Status.DIVERGENT),
+            (~(jnp.abs(self.log_mass) <= slack), Status.NOT_NORMALIZED),
+            (self.log_value == jnp.inf, Status.DIVERGENT),
             (~(jnp.abs(claimed - self.log_value) <= 4 * self.alpha * slack), Status.WRONG_INTEGRAL),
             otherwise=Status.OK,
         )

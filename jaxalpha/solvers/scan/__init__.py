@@ -10,7 +10,7 @@ from jax import Array
 from jaxalpha.core.data import Data
 from jaxalpha.core.lanes import when
 from jaxalpha.core.order.quantiles import in_order
-from jaxalpha.core.stepwise import sparingly
+from jaxalpha.core.stepwise import in_parts
 from jaxalpha.solvers.scan.breakpoints import best_window
 from jaxalpha.solvers.scan.majority import best_majority_window
 
@@ -25,12 +25,9 @@ def scan(data: Data, unit: Array, radius: Array) -> tuple[Array, Array]:
     data = in_order(data)
     if data.weights is None and len(data.x) <= _MAJORITY_MAX_POINTS:
         *quick, settled = best_majority_window(data.x, unit, radius)
-        mean, score = when(~settled, lambda: _rarely(data, unit, radius, ~settled), tuple(quick))
+        # One dataset that needs the search should not make its whole tile run it.
+        search = in_parts(lambda needed, *args: when(needed, lambda: best_window(*args)), 128)
+        mean, score = when(~settled, lambda: search(~settled, data, unit, radius), tuple(quick))
     else:
         mean, score = best_window(data, unit, radius)
     return mean, score / data.total
-
-
-@sparingly
-def _rarely(data: Data, unit: Array, radius: Array, needed: Array) -> tuple[Array, Array]:
-    return when(needed, lambda: best_window(data, unit, radius))
