@@ -21,6 +21,7 @@ REPLICATIONS = 2000
 FRACTIONS = (0.1, 0.2, 0.3)
 SPREADS = (1.0, 0.05)
 DISTANCES = {1: (4, 6, 10), 5: (6, 10, 20), 20: (12, 20, 40)}
+CORRELATIONS = (0, 0.5, 0.95, 0.999)
 RULES = {'"auto"': "auto", "default": None}
 
 Shape = tuple[int, int, int]
@@ -28,9 +29,9 @@ Shape = tuple[int, int, int]
 Rows = Iterator[list[object]]
 
 
-def root(d: int) -> np.ndarray:
+def root(d: int, correlation: float = 0.5) -> np.ndarray:
     """The Cholesky factor of the true covariance."""
-    return np.linalg.cholesky((np.eye(d) + 1) / 2)
+    return np.linalg.cholesky((1 - correlation) * np.eye(d) + correlation)
 
 
 def draw(
@@ -39,6 +40,7 @@ def draw(
     fraction: float = 0.0,
     distance: float = 0.0,
     spread: float = 1.0,
+    correlation: float = 0.5,
 ) -> np.ndarray:
     """Normal datasets, with a cluster of `spread` at a Mahalanobis `distance`."""
     replications, n, d = shape
@@ -47,7 +49,7 @@ def draw(
     direction /= np.linalg.norm(direction, axis=-1, keepdims=True)
     count = round(fraction * n)
     z[:, :count] = distance * direction + spread * z[:, :count]
-    return z @ root(d).T
+    return z @ root(d, correlation).T
 
 
 def problem(x: np.ndarray) -> tuple[Any, np.ndarray]:
@@ -79,6 +81,22 @@ def accuracy(rng: np.random.Generator, *shapes: Shape) -> Rows:
         for (name, alpha), errors in zip(RULES.items(), np.sqrt(worst), strict=True):
             efficiency = best / sum(mse(x, alpha) for x in clean)
             yield [d, n, name, *(f"{value:.3f}" for value in (efficiency, *errors))]
+
+
+def misses(rng: np.random.Generator) -> Rows:
+    """How often "auto" succeeds at d = 5, yet flags less than half of the cluster."""
+    for fraction, spread in itertools.product(FRACTIONS, SPREADS):
+
+        def share(
+            correlation: float, distance: float, f: float = fraction, s: float = spread
+        ) -> str:
+            x = draw(rng, (500, 100, 5), f, distance, s, correlation)
+            fit = ja.fit(ja.MultivariateNormal(), x, "auto")
+            flagged = ja.outliers(fit.model, x)[:, : round(100 * f)].mean(axis=1)
+            return f"{np.mean(fit.ok & (flagged < 0.5)):.0%}"
+
+        cells = (f"{share(c, 6)}, {share(c, 10)}" for c in CORRELATIONS)
+        yield [f"{fraction:.0%}", f"{spread:g}", *cells]
 
 
 def large_samples(rng: np.random.Generator, n: int = 20_000) -> Rows:
@@ -117,7 +135,7 @@ def cost(rng: np.random.Generator) -> Rows:
 
 
 def main() -> None:
-    rngs = iter(np.random.default_rng(SEED).spawn(5))
+    rngs = iter(np.random.default_rng(SEED).spawn(6))
     header = ["d", "n", "α", "efficiency", *(f"worst RMSE at {f:.0%}" for f in FRACTIONS)]
     print_table(header, accuracy(next(rngs), (REPLICATIONS, 100, 1), (REPLICATIONS, 100, 5)))
     others = (1000, 20, 1), (400, 1000, 1), (500, 40, 5), (50, 400, 20)
@@ -127,6 +145,8 @@ def main() -> None:
     print_table(["d", "outliers", *fields], coverage(next(rngs)))
     grids = "eight α over its range", "eight α from 1 to 2, or to 1.5 at d = 5"
     print_table(["datasets × n × d", '"auto"', *grids], cost(next(rngs)))
+    header = ["cluster", "spread", *(f"correlation {c:g}" for c in CORRELATIONS)]
+    print_table(header, misses(next(rngs)))
 
 
 if __name__ == "__main__":

@@ -52,14 +52,45 @@ class NegativeBinomial(ja.Family):
         return stats.nbinom.logpmf(x, self.size, self.prob)
 
 
+class InverseGaussian(ja.ExponentialFamily):
+    """Without its normaliser."""
+
+    mean: ja.Parameter = ja.parameter(ja.positive)
+    shape: ja.Parameter = ja.parameter(ja.positive)
+    support = ja.positive
+
+    def log_base(self, x: jax.Array) -> jax.Array:
+        return -1.5 * jnp.log(x)
+
+    def statistic(self, x: jax.Array) -> jax.Array:
+        return jnp.stack([x, 1 / x])
+
+    def coefficients(self) -> jax.Array:
+        return -self.shape / 2 * jnp.stack([self.mean**-2, 1.0])
+
+
+class Lomax(ja.PowerLawFamily):
+    """Of a fixed order, and without its normaliser."""
+
+    scale: ja.Parameter = ja.parameter(ja.positive)
+    support = ja.nonnegative
+    order = 0.8
+
+    def statistic(self, x: jax.Array) -> jax.Array:
+        return jnp.stack([x])
+
+    def coefficients(self) -> jax.Array:
+        return jnp.stack([1 / self.scale])
+
+
 class Law(NamedTuple):
     title: str
     truth: ja.Family
     family: ja.Family
     log_prob: Callable[..., np.ndarray]
-    """Of the points and the two fields."""
+    """Of the points and the fields."""
     log_integral: Callable[..., float]
-    """Of the two fields."""
+    """Of the fields."""
 
 
 def logistic(x: np.ndarray, loc: float, scale: float) -> np.ndarray:
@@ -74,6 +105,14 @@ def weibull(x: np.ndarray, shape: float, scale: float) -> np.ndarray:
 def negative_binomial(x: np.ndarray, size: float, prob: float) -> np.ndarray:
     ways = special.gammaln(x + size) - special.gammaln(x + 1) - special.gammaln(size)
     return ways + size * np.log(prob) + x * np.log1p(-prob)
+
+
+def inverse_gaussian(x: np.ndarray, mean: float, shape: float) -> np.ndarray:
+    return np.log(shape / (2 * np.pi * x**3)) / 2 - shape * (x - mean) ** 2 / (2 * mean**2 * x)
+
+
+def lomax(x: np.ndarray, scale: float) -> np.ndarray:
+    return np.log(4 / scale) - 5 * np.log1p(x / scale)
 
 
 def t4(x: np.ndarray, mean: float, std: float) -> np.ndarray:
@@ -104,6 +143,14 @@ def laws() -> list[Law]:
     return [
         Law("Logistic", Logistic(0, 1), Logistic(), logistic, by_quad(logistic, -np.inf)),
         Law("Weibull", Weibull(2, 3), Weibull(), weibull, by_quad(weibull, 0)),
+        Law(
+            "inverse Gaussian, an `ExponentialFamily`",
+            InverseGaussian(2, 5),
+            InverseGaussian(),
+            inverse_gaussian,
+            by_quad(inverse_gaussian, 0),
+        ),
+        Law("Lomax, a `PowerLawFamily`", Lomax(3), Lomax(), lomax, by_quad(lomax, 0)),
         Law("Student, 4 df", student(4, mean=0, std=1), student(4), t4, t4_integral),
         Law("Logistic, closed integral", closed(0, 1), closed(), logistic, logistic_integral),
         Law(

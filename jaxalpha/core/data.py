@@ -76,6 +76,8 @@ class Data:
 
     def mean(self, values: Array) -> Array:
         """The weighted mean of `values`, `(n, ...)`, over the points."""
+        if values.dtype == bool:  # A selection is quicker than a conversion.
+            values = jnp.where(values, jnp.ones((), self.x.dtype), 0)
         if self.weights is None:
             return values.mean(axis=0, dtype=self.x.dtype)
         return einsum("n,n...->...", self.weights, values.astype(self.x.dtype)) / self.total

@@ -29,7 +29,10 @@ def _gammas(key: Array, k: Array, count: int) -> Array:
     def attempt(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         key, draws, filled = state
         key, first, second = jax.random.split(key, 3)
-        z, u = jax.random.normal(first, (pool,), k.dtype), jax.random.uniform(second, (pool,), k.dtype)
+        z, u = (
+            jax.random.normal(first, (pool,), k.dtype),
+            jax.random.uniform(second, (pool,), k.dtype),
+        )
         y = z / jnp.sqrt(9 * d)
         # This is z²/2 + d (1 − v + log v) for v = (1 + y)³. The series does not cancel at large k.
         rest = log_ratio(1 + y, jnp.ones_like(y)) - y * (1 - y * (1 / 2 - y / 3))
@@ -45,6 +48,10 @@ def _gammas(key: Array, k: Array, count: int) -> Array:
 
 
 @_gammas.defjvp
-def _(count: int, primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+def _(
+    count: int, primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
     draws = _gammas(*primals, count)
-    return draws, lax.random_gamma_grad(jnp.broadcast_to(primals[1], draws.shape), draws) * tangents[1]
+    return draws, lax.random_gamma_grad(
+        jnp.broadcast_to(primals[1], draws.shape), draws
+    ) * tangents[1]

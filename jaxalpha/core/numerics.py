@@ -28,7 +28,7 @@ def stacked(rows: Sequence[Array]) -> Array:
     return chosen
 
 
-def symmetric_sum(entry: Callable[[int, int], Array], size: int, weights: Array) -> Array:
+def symmetric_sum(entry: Callable[..., Array], size: int, weights: Array) -> Array:
     """The weighted sum over the points of a small symmetric matrix, whose entries are `(n,)`."""
     pairs, place = np.tril_indices(size), np.zeros((size, size), np.int32)
     place[pairs] = place.T[pairs] = np.arange(len(pairs[0]))

@@ -74,10 +74,14 @@ class _PowerShape(Radial, PowerLawFamily):
         return Shape(self.dimension, _rate(self.order, self.dimension), 1 - self.order)
 
     def profile(self, model: Self, r2: Array, data: Data, alpha: Array) -> Profile:
-        return power_profile(model.radial_shape, r2, data, alpha, matched=self.order is None)
+        matched = self.order is None
+        if matched and not self.free.cov:  # A factor common to all the terms cancels.
+            inside = (r2 < model.support_radius2()).astype(r2.dtype)
+            return Profile(inside, inside)
+        return power_profile(model.radial_shape, r2, data, alpha, matched)
 
     def sampling_profile(self, model: Self, r2: Array, data: Data, alpha: Array) -> Profile:
-        exact = self.profile(model, r2, data, alpha)
+        exact = power_profile(model.radial_shape, r2, data, alpha, matched=self.order is None)
         return across_edge(exact, model.radial_shape, self.free, r2, data, alpha)
 
     def support_radius2(self) -> Array:

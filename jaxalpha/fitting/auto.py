@@ -81,7 +81,10 @@ def _gaps(family: Family, data: Data, fits: Outcome) -> Array:
 
     log_p = jax.vmap(log_prob)(fits.fields, fits.alpha)
     # A few digits are enough, and float32 halves the work.
-    log_p, gamma = (a.astype(jnp.float32) for a in (log_p - jnp.nan_to_num(log_p[_DEFAULT].max()), fits.alpha - 1))
+    log_p, gamma = (
+        a.astype(jnp.float32)
+        for a in (log_p - jnp.nan_to_num(log_p[_DEFAULT].max()), fits.alpha - 1)
+    )
     peaks = log_p.max(axis=1)
     # Only a later fit is a rival.
     return jnp.stack([jnp.zeros_like(peaks), *map(gaps_to, range(1, len(GRID)))], axis=1)

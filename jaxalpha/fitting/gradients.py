@@ -13,12 +13,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
-from jax.scipy.sparse.linalg import cg
 
 from jaxalpha.core import Data, Status
 from jaxalpha.core.equations import differentiable_data, objective
 from jaxalpha.core.lanes import select, varying
-from jaxalpha.core.numerics import epsilon
 from jaxalpha.core.sensitivity.linearization import Linearization
 from jaxalpha.families import Family
 from jaxalpha.fitting.batch import Problem, Settings, datasets_per_tile, solve_batch
@@ -27,9 +25,6 @@ from jaxalpha.fitting.tiles import map_lanes, map_tiles
 
 T = TypeVar("T")
 Fields = dict[str, Array]
-
-_MAX_DENSE = 64
-"""With more coordinates than this, conjugate gradients are cheaper than forming the Jacobian."""
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
@@ -117,20 +112,9 @@ def _response(
 ) -> Fields:
     """The change in the free fields that cancels a `push` on the residual."""
     free, origin = family.free_fields, varying(jnp.zeros(push.shape, push.dtype))
-    if len(push) <= _MAX_DENSE:
-        step = (linear.inverse_slope() * push[None]).sum(axis=1)
-    else:
-        slope, diagonal = family.slope_operator(model, data, alpha)
-        solve = functools.partial(_iterate, diagonal=lax.stop_gradient(diagonal))
-        step = lax.custom_linear_solve(slope, push, solve, symmetric=True)
+    step = family.response(model, data, alpha, linear, push)
     _, moved = jax.jvp(lambda step: model.moved(step, free), (origin,), (step,))
     return {name: getattr(moved, name) for name in free}
-
-
-def _iterate(slope: Callable[[Array], Array], push: Array, diagonal: Array) -> Array:
-    step, _ = cg(slope, push, tol=epsilon(push) ** 0.6, M=lambda rest: rest / diagonal)
-    solved = jnp.abs(slope(step) - push).max() <= epsilon(push) ** 0.4 * jnp.abs(push).max()
-    return jnp.where(solved, step, jnp.nan)
 
 
 def _partial_jvp(function: Callable[[T], Any], at: T, change: T) -> tuple[Any, Any]:

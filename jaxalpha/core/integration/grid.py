@@ -21,7 +21,7 @@ _STRETCHED = _T + 0.005 * np.sinh(2.1 * _T)
 _OFFSETS = np.sinh(_STRETCHED)
 _LOG_WIDTHS = np.log(_STEP * np.cosh(_STRETCHED) * (1 + 0.0105 * np.cosh(2.1 * _T)))
 
-_IS_FAR = (_INDEX == _INDEX[0]) | (_INDEX == _INDEX[-1])
+_IS_FAR = (_INDEX[0] == _INDEX) | (_INDEX[-1] == _INDEX)
 _IS_END = np.abs(_INDEX + 0.5) > 62
 _COUNTS = np.where(_IS_FAR, 1e4, 1) * _INDEX
 """On the counts, the outermost two look for mass far away."""
@@ -41,7 +41,7 @@ class Grid(NamedTuple):
         on_line = for_quantiles(data).mapped(line.position)
         center = median(on_line)
         width = spread(on_line, center)
-        alternate, is_end = ((-1) ** _INDEX).astype(dtype), _IS_END
+        alternate, is_end = jnp.asarray((-1) ** _INDEX, dtype), jnp.asarray(_IS_END)
         if support.integer:
             stride = jnp.maximum(1, jnp.floor(width / 5))
             center = jnp.maximum(jnp.floor(center), support.low + 62 * stride)

@@ -10,15 +10,21 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
+from jax.scipy.linalg import solve_triangular
+from jax.scipy.sparse.linalg import cg
 
 from jaxalpha.core.data import Data
 from jaxalpha.core.equations import within_reach
 from jaxalpha.core.lanes import varying
 from jaxalpha.core.model import Model
-from jaxalpha.core.numerics import invert, matmul, symmetric_sum
+from jaxalpha.core.numerics import epsilon, invert, matmul, matvec, symmetric_sum
 
 Linear = Callable[[Array], Array]
+
+MAX_DENSE = 64
+"""With more coordinates than this, conjugate gradients are cheaper than forming the slope."""
+_MAX_SWEPT = 12
 
 
 class Linearization(NamedTuple):
@@ -35,8 +41,27 @@ class Linearization(NamedTuple):
 
     def inverse_slope(self) -> Array:
         """NaN unless the slope is positive definite, as it is at a strict maximum."""
+        if len(self.slope) > _MAX_SWEPT:
+            identity = jnp.eye(len(self.slope), dtype=self.slope.dtype)
+            root = solve_triangular(jnp.linalg.cholesky(self.slope), identity, lower=True)
+            return matmul(root.T, root)
         inverse, pivots = invert(self.slope)
         return jnp.where((pivots > 0).all(), inverse, jnp.nan)
+
+    def response(self, push: Array) -> Array:
+        """The step that cancels a `push` on the residual."""
+        return matvec(self.inverse_slope(), push)
+
+
+def iterated_response(slope: Linear, push: Array, precondition: Linear | None = None) -> Array:
+    """`Linearization.response` by conjugate gradients, for a slope too large to form."""
+
+    def solve(slope: Linear, push: Array) -> Array:
+        step, _ = cg(slope, push, tol=epsilon(push) ** 0.6, M=precondition)
+        solved = jnp.abs(slope(step) - push).max() <= epsilon(push) ** 0.4 * jnp.abs(push).max()
+        return jnp.where(solved, step, jnp.nan)
+
+    return lax.custom_linear_solve(slope, push, solve, symmetric=True)
 
 
 def linearize(model: Model, free: tuple[str, ...], data: Data, alpha: Array) -> Linearization:
@@ -66,7 +91,7 @@ def scaled_powers(exponent: Array, data: Data, lost: Array | None = None) -> Arr
     """exp(`exponent`) scaled to have mean 1, and 0 where `lost`."""
     if lost is not None:
         exponent = jnp.where(lost, -jnp.inf, exponent)
-    exponent = exponent - jax.lax.stop_gradient(data.max(exponent))
+    exponent = exponent - lax.stop_gradient(data.max(exponent))
     if data.weights is not None:  # An absent point may lie far above the rest.
         exponent = jnp.minimum(exponent, jnp.finfo(exponent.dtype).maxexp / 8)
     powers = jnp.exp(exponent)
@@ -76,7 +101,10 @@ def scaled_powers(exponent: Array, data: Data, lost: Array | None = None) -> Arr
 def mean_outer(rows: Array, factors: Array, data: Data) -> Array:
     """The mean of `factors` times the outer product of `rows`, `(k, n)`, with themselves."""
     if len(rows) <= 2:  # One product with a vector needs no transposed copy.
-        return symmetric_sum(lambda i, j: rows[i] * rows[j], len(rows), data.weigh(factors)) / data.total
+        return (
+            symmetric_sum(lambda i, j: rows[i] * rows[j], len(rows), data.weigh(factors))
+            / data.total
+        )
     return matmul(rows * data.weigh(factors)[None], rows.T) / data.total
 
 

@@ -51,10 +51,10 @@ def vectorised(compute: Callable[[], T], wide: bool = False) -> T:
             return tuple(map(entered, value))
         return within(value) if isinstance(value, Jaxpr | ClosedJaxpr) else value
 
-    return jax.tree.structure(shapes).unflatten(jaxpr_as_fun(within(traced))())
+    return jax.tree.unflatten(jax.tree.structure(shapes), jaxpr_as_fun(within(traced))())
 
 
-def _gains(eqn: JaxprEqn) -> bool:
+def _gains(eqn: Any) -> bool:
     if eqn.primitive not in _FORMS:
         return False
     first, result = eqn.invars[0], eqn.outvars[0].aval

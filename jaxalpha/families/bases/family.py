@@ -18,7 +18,12 @@ from jaxalpha.core.lanes import varying
 from jaxalpha.core.order.quantiles import tied_share
 from jaxalpha.core.sensitivity import asymptotics
 from jaxalpha.core.sensitivity.kinks import pinned
-from jaxalpha.core.sensitivity.linearization import Linear, Linearization, linearize
+from jaxalpha.core.sensitivity.linearization import (
+    MAX_DENSE,
+    Linearization,
+    iterated_response,
+    linearize,
+)
 from jaxalpha.core.sensitivity.sandwich import Entries, InfluenceSums, influence_sums
 from jaxalpha.core.stepwise import in_parts
 from jaxalpha.solvers.general.first_guess import first_guess, has_pole, pole_limit
@@ -137,14 +142,17 @@ class Family(Model):
         linear = linearize(model, free, data, alpha)
         return pinned(linear, model, free, data) if model._may_have_kinks else linear
 
-    def slope_operator(self, model: Self, data: Data, alpha: Array) -> tuple[Linear, Array]:
-        """Where the slope of (4) is too large to form: its product, and about its diagonal."""
-        free = self.free_fields
-        origin = varying(jnp.zeros(model.coordinate_count(free), alpha.dtype))
+    def response(
+        self, model: Self, data: Data, alpha: Array, linear: Linearization, push: Array
+    ) -> Array:
+        """The step from a fitted `model` that cancels a `push` on the residual of `linear`."""
+        if len(push) <= MAX_DENSE:
+            return linear.response(push)
         _, slope = jax.linearize(
-            lambda step: -self.linearize(model.moved(step, free), data, alpha).residual, origin
+            lambda step: -self.linearize(model.moved(step, self.free_fields), data, alpha).residual,
+            varying(jnp.zeros(push.shape, push.dtype)),
         )
-        return slope, jnp.ones_like(origin)
+        return iterated_response(slope, push)
 
     def influence_sums(self, model: Self, data: Data, alpha: Array) -> InfluenceSums:
         """The points' influence on a fitted `model`, for its standard errors."""

@@ -63,7 +63,8 @@ class LinearFamily(Family):
         return all(getattr(type(self), hook) is getattr(base, hook) for hook in hooks)
 
     def _without_normalizer(self) -> Self:
-        return object.__new__(_kernel_class(self.__class__)).replace(**vars(self))
+        family: Any = type(self)
+        return object.__new__(_kernel_class(family)).replace(**vars(self))
 
 
 @functools.cache

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxalpha.core import Data
-from jaxalpha.core.lanes import varying
-from jaxalpha.core.sensitivity.linearization import Linear, Linearization
+from jaxalpha.core.lanes import either, varying
+from jaxalpha.core.sensitivity.linearization import MAX_DENSE, Linearization
 from jaxalpha.core.sensitivity.sandwich import Entries, InfluenceSums, influence_sums
 from jaxalpha.families.elliptical.base import Elliptical
 from jaxalpha.families.elliptical.influence import Response, Shape, influence_moments, sample_slope
@@ -18,13 +18,14 @@ from jaxalpha.families.elliptical.linearization import (
     Profile,
     linearize_standard,
     squared_lengths,
-    standard_slope_operator,
+    standard_response,
     standard_terms,
 )
 from jaxalpha.solvers.elliptical.ellipsoids import Ellipsoid, outer
 
 MAX_FULL_DIMENSION = 12
 """In more dimensions, standard errors average the slope over rotations."""
+_MAX_ALWAYS_FULL = 3
 
 
 class Radial(Elliptical):
@@ -47,30 +48,51 @@ class Radial(Elliptical):
         profile = self.profile(model, squared_lengths(data.x), data, alpha)
         return linearize_standard(data, self.free, profile, alpha)
 
-    def slope_operator(self, model: Self, data: Data, alpha: Array) -> tuple[Linear, Array]:
+    def response(
+        self, model: Self, data: Data, alpha: Array, linear: Linearization, push: Array
+    ) -> Array:
         data = model.standardized(data)
         profile = self.profile(model, squared_lengths(data.x), data, alpha)
-        return standard_slope_operator(data, self.free, profile, alpha)
+        if profile.decay is not None and len(push) <= MAX_DENSE // 2:
+            return linear.response(push)
+        return standard_response(data, self.free, profile, alpha, push)
 
     def influence_sums(self, model: Self, data: Data, alpha: Array) -> InfluenceSums:
-        entries, standard = Entries(model, self.free_fields), model.standardized(data)
-        r2, d = squared_lengths(standard.x), model.dimension
-        profile = self.sampling_profile(model, r2, standard, alpha)
-        if d <= MAX_FULL_DIMENSION or not self.free.cov:
-            linear = linearize_standard(standard, self.free, profile, alpha)
-            psi = functools.partial(standard_terms, self.free, alpha)
-            points = standard.x, profile.powers, profile.pulls
-            noise = profile.noise and profile.noise.dense(d, self.free)
-            return influence_sums(entries, linear, standard, (psi, points), noise)
-        slope = sample_slope(profile, r2, standard, alpha)
-        response = Response.of(slope, profile, r2, alpha, d)
+        standard, d = model.standardized(data), model.dimension
+        profile = self.sampling_profile(model, squared_lengths(standard.x), standard, alpha)
+        full = functools.partial(self._full_sums, model, standard, profile, alpha)
+        averaged = functools.partial(self._averaged_sums, model, standard, profile, alpha)
+        if d <= _MAX_ALWAYS_FULL or not self.free.cov:
+            return full()
+        if d > MAX_FULL_DIMENSION or profile.decay is None:
+            return averaged()
+        # At the sample moments, the slope is the same in all directions.
+        return either((profile.decay == 0).all(), averaged, full)
+
+    def _full_sums(self, model: Self, data: Data, profile: Profile, alpha: Array) -> InfluenceSums:
+        """From the whole slope, for standardised data."""
+        entries = Entries(model, self.free_fields)
+        linear = linearize_standard(data, self.free, profile, alpha)
+        psi = functools.partial(standard_terms, self.free, alpha)
+        points = data.x, profile.powers, profile.pulls
+        noise = profile.noise and profile.noise.dense(model.dimension, self.free)
+        sums = influence_sums(entries, linear, data, (psi, points), noise)
+        return sums._replace(doubt=sums.doubt + jnp.zeros_like(sums.units))
+
+    def _averaged_sums(
+        self, model: Self, data: Data, profile: Profile, alpha: Array
+    ) -> InfluenceSums:
+        """From the slope averaged over rotations, for standardised data."""
+        r2 = squared_lengths(data.x)
+        slope = sample_slope(profile, r2, data, alpha)
+        response = Response.of(slope, profile, r2, alpha, model.dimension)
         stds, correlation = model._correlation()
-        y = model.replace(mean=0 * stds, cov=correlation).unstandardize(standard.x).T
+        y = model.replace(mean=0 * stds, cov=correlation).unstandardize(data.x).T
         moments = (influence_moments(response, y, correlation, data, power) for power in (1, 2, 4))
         units, first, second, fourth = (
             self._as_entries(model, *pair) for pair in [(stds, outer(stds)), *moments]
         )
-        doubt = profile.noise.shape / slope.shape if profile.noise else 0
+        doubt = jnp.full_like(units, profile.noise.shape / slope.shape if profile.noise else 0)
         return InfluenceSums(units, first, second, fourth, profile.powers, doubt)
 
     def influence(self, model: Self, x: Array, alpha: Array) -> dict[str, Array]:

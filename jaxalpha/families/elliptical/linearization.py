@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxalpha.core import Data
 from jaxalpha.core.blocks import in_blocks
 from jaxalpha.core.numerics import matmul, stacked
-from jaxalpha.core.sensitivity.linearization import Linear, Linearization, mean_outer
+from jaxalpha.core.sensitivity.linearization import Linearization, iterated_response, mean_outer
 from jaxalpha.solvers.elliptical.ellipsoids import Free
 
 
@@ -60,6 +60,12 @@ class Spherical(NamedTuple):
         is_mean = np.arange(len(delta)) < d * free.mean
         return jnp.where(is_mean, self.location, self.shape * (1 + delta))
 
+    def solve(self, d: int, free: Free, vector: Array) -> Array:
+        """By Sherman and Morrison's formula."""
+        delta = _delta(d, free, self.shape)
+        trace = self.size * (delta * vector).sum() / (2 * self.shape + delta.sum() * self.size)
+        return (vector - trace * delta) / self.diagonal(d, free)
+
     def dense(self, d: int, free: Free) -> Array:
         delta = _delta(d, free, self.shape)
         return jnp.diag(self.diagonal(d, free)) + self.size * jnp.outer(delta, delta)
@@ -81,25 +87,21 @@ def linearize_standard(data: Data, free: Free, profile: Profile, alpha: Array) -
     return Linearization(powers, terms, residual, slope)
 
 
-def standard_slope_operator(
-    data: Data, free: Free, profile: Profile, alpha: Array
-) -> tuple[Linear, Array]:
-    """The product with the slope of `linearize_standard`, at two matrix products; its diagonal."""
-    z, d = data.x.T, data.x.shape[1]
+def standard_response(data: Data, free: Free, profile: Profile, alpha: Array, push: Array) -> Array:
+    """`Linearization.response` without forming the slope, at two matrix products a step."""
+    z, d, decay = data.x.T, data.x.shape[1], profile.decay
     rest, delta = Spherical.of_rest(profile.pulls, data, alpha), _delta(d, free, z)
-    diagonal = rest.diagonal(d, free)
+    if decay is None:
+        return rest.solve(d, free, push)
 
-    def times(step: Array) -> Array:
-        product = diagonal * step + rest.size * delta * (delta * step).sum()
-        if profile.decay is None:
-            return product
+    def slope(step: Array) -> Array:
         shift = step[:d, None] if free.mean else 0
         lower = jnp.zeros((d, d), z.dtype).at[np.tril_indices(d)]
         stretch = matmul(lower.set(step[d * free.mean :]), z) if free.cov else 0
-        along = (z * (shift + stretch)).sum(axis=0)
-        return product - _mean_statistics(data, free, profile.decay * along)
+        drop = _mean_statistics(data, free, decay * (z * (shift + stretch)).sum(axis=0))
+        return rest.diagonal(d, free) * step + rest.size * delta * (delta * step).sum() - drop
 
-    return times, diagonal
+    return iterated_response(slope, push, lambda v: lax.stop_gradient(rest).solve(d, free, v))
 
 
 def _mean_statistics(data: Data, free: Free, factors: Array) -> Array:

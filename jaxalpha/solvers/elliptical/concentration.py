@@ -68,7 +68,7 @@ def concentrate(data: Data, free: Free) -> Ellipsoid:
         )
         return select(count == _STEPS, last, first), lowest(*seed)
 
-    r2 = (cloud.data.x.T ** 2).sum(axis=0)
+    r2 = (cloud.data.x.T**2).sum(axis=0)
     blank = _Half(r2 < 0, standard.mean, standard, standard.cov, jnp.zeros_like(r2[0]), r2, no)
     first, rival = lax.fori_loop(0, _STEPS + _RIVAL_STEPS, step, varying((blank, blank)))
     half = select(_beats(rival, first), rival, first)

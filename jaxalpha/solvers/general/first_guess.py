@@ -156,9 +156,7 @@ def _candidates(domain: Interval, sketch: _Sketch, line: Line) -> Array:
     return jnp.stack([zero, middle, below, above, *logs, *(-v for v in logs), zero + 1, zero - 1])
 
 
-def _best_seed(
-    family: M, log_prob: Callable[[M, Array], Array], sketch: _Sketch, line: Line
-) -> M:
+def _best_seed(family: M, log_prob: Callable[[M, Array], Array], sketch: _Sketch, line: Line) -> M:
     """Change two fields at a time, since a location is of no use without its scale."""
     free = family.free_fields
     domains = (cast(Interval, family.domains[name]) for name in free)

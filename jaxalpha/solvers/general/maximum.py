@@ -44,8 +44,8 @@ def maximize(
 
     With a `grid`, quadrature checks the density and its power integral at the start and at the
     end, and with `integrate` it gives that integral. Its nodes stand still for a round of Newton's
-    steps, and rounds go on until one ends on nodes that still serve. Only ∫ p = 1 can show that, so a
-    kernel gets new nodes at every step.
+    steps, and rounds go on until one ends on nodes that still serve. Only ∫ p = 1 can show that,
+    so a kernel gets new nodes at every step.
     """
 
     def one_round(last: _Round) -> tuple[_Round, Array]:
@@ -58,7 +58,13 @@ def maximize(
         waits = widened | (is_faulty & (spent == 0))
         budget = Limits(limits.tol, jnp.where(waits, 0, limits.max_steps - spent))
         (found, lonely_steps), distance = _climb(
-            model, free, data, alpha, (nodes or grid) if integrate else None, last.lonely_steps, budget
+            model,
+            free,
+            data,
+            alpha,
+            (nodes or grid) if integrate else None,
+            last.lonely_steps,
+            budget,
         )
         is_ok = found.status == Status.OK
         # The nodes' error is of second order in the distance from where they were placed.
@@ -108,8 +114,8 @@ def _climb(
         else:
             integral = Jet.of(lambda z: model_at(z).log_power_integral(alpha), z), 0 * alpha
         is_one = (alpha == 1) & start.is_normalized
-        integral = select(is_one, jax.tree.map(jnp.zeros_like, integral), integral)
-        return expand(Jet.of(lambda z: model_at(z).log_prob(data.x), z), *integral, data, alpha)
+        jet, drift = select(is_one, jax.tree.map(jnp.zeros_like, integral), integral)
+        return expand(Jet.of(lambda z: model_at(z).log_prob(data.x), z), jet, drift, data, alpha)
 
     def resolution(z: Array) -> Array:
         fields, slopes = with_slopes(lambda z: ravel_pytree(model_at(z).arrays)[0], z)

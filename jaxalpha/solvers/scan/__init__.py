@@ -5,6 +5,7 @@ own mean, over R². No score exceeds the maximum of ℓ, and the best score equa
 taken about a point of the window, so a huge value elsewhere costs no digits.
 """
 
+import jax.numpy as jnp
 from jax import Array
 
 from jaxalpha.core.data import Data
@@ -15,6 +16,7 @@ from jaxalpha.solvers.scan.breakpoints import best_window
 from jaxalpha.solvers.scan.majority import best_majority_window
 
 _MAJORITY_MAX_POINTS = 400
+_LANES = 32
 
 
 def scan(data: Data, unit: Array, radius: Array) -> tuple[Array, Array]:
@@ -23,11 +25,11 @@ def scan(data: Data, unit: Array, radius: Array) -> tuple[Array, Array]:
     Only `radius` should depend on α: the rest of the work is then shared by all α.
     """
     data = in_order(data)
+    # In parts, a dataset that needs a long search holds back few others.
+    search = in_parts(lambda needed, *args: when(needed, lambda: best_window(*args)), _LANES)
     if data.weights is None and len(data.x) <= _MAJORITY_MAX_POINTS:
         *quick, settled = best_majority_window(data.x, unit, radius)
-        # One dataset that needs the search should not make its whole tile run it.
-        search = in_parts(lambda needed, *args: when(needed, lambda: best_window(*args)), 128)
         mean, score = when(~settled, lambda: search(~settled, data, unit, radius), tuple(quick))
     else:
-        mean, score = best_window(data, unit, radius)
+        mean, score = search(jnp.asarray(True), data, unit, radius)
     return mean, score / data.total

@@ -49,7 +49,9 @@ class RunningSums:
             return [_within_rows(term) for term in terms[: 2 + (data.weights is not None)]]
 
         is_long = len(data.x) > 4 * BLOCK
-        rows = map_blocks(in_rows, data.x, data.weights) if is_long else in_rows(data.x, data.weights)
+        rows = (
+            map_blocks(in_rows, data.x, data.weights) if is_long else in_rows(data.x, data.weights)
+        )
         self.first, self.second, *self.weights = (
             _Running(within, len(data.x) if is_long else None) for within in rows
         )
