@@ -176,6 +176,11 @@ def test_other_families(family, law, outlier, field, truth):
     np.testing.assert_allclose(getattr(fit.model, field), truth, rtol=0.1)
 
 
+def test_a_finite_law_is_compared_at_each_fits_own_order():
+    x = np.repeat(np.arange(5.0), [38, 26, 17, 11, 8])  # Nearly exp(−0.4 x), which has order 1.
+    assert ja.fit(ja.FinitePowerLaw([0.2] * 5, np.arange(5.0)[:, None]), x, "auto").alpha == 1
+
+
 def test_under_jit_in_float32_with_the_alphas_in_groups(monkeypatch):
     x = scalar_samples(0.1, 5, count=COUNT)
     expected = fit_many(x)

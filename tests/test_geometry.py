@@ -214,7 +214,7 @@ def test_an_undefined_divergence_is_nan_with_a_warning():
     assert np.isnan(found).tolist() == [False] * 5 + [True]
 
 
-@pytest.mark.parametrize("rates", [(2.0, 3.0), (0.1, 30.0), (1e4, 1.01e4)])
+@pytest.mark.parametrize("rates", [(2.0, 3.0), (0.1, 30.0), (1e4, 1.01e4), (4.9e-4, 3.1e-4)])
 def test_counts_match_their_sums(rates):
     log_p, log_q = (stats.poisson(rate).logpmf(np.arange(20_000)) for rate in rates)
     found = entropy(*map(ja.Poisson, rates), ALPHAS)

@@ -108,9 +108,11 @@ def test_derivatives_match_finite_differences(name, monkeypatch):
     check_rule(monkeypatch, *CASES[name])
 
 
-def test_conjugate_gradients_give_the_same_derivatives(monkeypatch):
-    monkeypatch.setattr(gradients, "_MAX_DENSE", 0)
-    check_rule(monkeypatch, lambda t: ja.MultivariateNormal(), ROWS, 1.2, 1)
+@pytest.mark.parametrize(("name", "order"), [("multivariate normal", 2), ("categorical", 1)])
+def test_conjugate_gradients_give_the_same_derivatives(name, order, monkeypatch):
+    monkeypatch.setattr("jaxalpha.families.bases.family.MAX_DENSE", 0)
+    monkeypatch.setattr("jaxalpha.families.elliptical.inference.MAX_DENSE", 0)
+    check_rule(monkeypatch, *CASES[name][:3], order)
 
 
 @pytest.mark.parametrize(

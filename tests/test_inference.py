@@ -223,6 +223,15 @@ def test_blocks_of_a_long_dataset_add_up(x64, monkeypatch):
     assert_allclose(found / 60, np.append(errors.mean[0], errors.cov[0].flat[[0, 1, 3]]) ** 2)
 
 
+def test_errors_of_the_sample_moments_in_five_dimensions(x64):
+    x = np.random.default_rng(3).gamma(3, size=(60, 5))
+    z = x - x.mean(axis=0)
+    model = ja.MultivariateNormal(x.mean(axis=0), z.T @ z / 60)
+    products = (z[:, :, None] * z[:, None])[:, *np.triu_indices(5)]
+    expected = np.append(z.var(axis=0), products.var(axis=0))
+    assert_allclose(errors_at(ja.MultivariateNormal(), model, x, 1.0), expected * 60 / 59)
+
+
 def test_t_quantiles_and_ranges(x64):
     tails, freedom = np.meshgrid([0.9, 0.5, 0.05, 1e-6], [1, 2, 2.5, 7, 1e9])
     assert_allclose(jax.jit(t_quantile)(tails, freedom), stats.t.isf(tails / 2, freedom), 1.1e-3)

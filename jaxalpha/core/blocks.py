@@ -15,9 +15,7 @@ T = TypeVar("T")
 BLOCK = 4096
 
 
-def map_blocks(
-    function: Callable[[Any, Array], T], arrays: Any, weights: Array | None, size: int = BLOCK
-) -> T:
+def map_blocks(function: Callable[[Any, Array], T], arrays: Any, weights: Array | None) -> T:
     """`function(part, its weights)` for each block of the points of `arrays`, `(n, ...)`, stacked.
 
     The last block overlaps the one before it, and gives the shared points no weight.
@@ -25,15 +23,15 @@ def map_blocks(
     like = jax.tree.leaves(arrays)[0]
 
     def block(first: Array) -> T:
-        begin = jnp.minimum(first, len(like) - size)
+        begin = jnp.minimum(first, len(like) - BLOCK)
         part, given = jax.tree.map(
-            lambda leaf: lax.dynamic_slice_in_dim(leaf, begin, size, allow_negative_indices=False),
+            lambda leaf: lax.dynamic_slice_in_dim(leaf, begin, BLOCK, allow_negative_indices=False),
             (arrays, weights),
         )
-        fresh = (begin + jnp.arange(size, dtype=first.dtype) >= first).astype(like.dtype)
+        fresh = (begin + jnp.arange(BLOCK, dtype=first.dtype) >= first).astype(like.dtype)
         return apart(first, lambda: function(part, fresh if given is None else fresh * given))
 
-    return each_block(block, jnp.arange(0, len(like), size, dtype=jnp.int32))
+    return each_block(block, jnp.arange(0, len(like), BLOCK, dtype=jnp.int32))
 
 
 def in_blocks(means: Callable[[Any, Data], T], values: Any, data: Data) -> T:

@@ -16,6 +16,7 @@ from jaxalpha.core.integration.panels import integral_rule, sum_rule
 from jaxalpha.core.lanes import any_lane, select, varying
 from jaxalpha.core.model import Model
 from jaxalpha.core.numerics import epsilon, stacked
+from jaxalpha.core.stepwise import in_parts
 
 _PANELS = 32
 _FIRST_PANELS = 6
@@ -122,7 +123,10 @@ def rule_for(model: Model, alpha: Array) -> Rule:
             f"{type(model).__name__} is multivariate, and quadrature serves only scalar laws: "
             "define log_power_integral, start, sample and is_outlier as you need them."
         )
-    model, alpha = lax.stop_gradient((model, alpha))
+    return in_parts(_rule_for, 128)(*lax.stop_gradient((model, alpha)))
+
+
+def _rule_for(model: Model, alpha: Array) -> Rule:
     # Modes and kinks tend to lie at the values of fields.
     fields = jnp.concatenate([jnp.ravel(field) for field in model.arrays.values()] or [alpha[None]])
     return _fitted(model.as_kernel().log_prob, model.support, alpha, fields[:_MAX_LANDMARKS])

@@ -10,11 +10,12 @@ from jaxalpha.solvers.elliptical.ellipsoids import Ellipsoid
 
 def sample_moments(data: Data, mean: Array | None = None) -> Ellipsoid:
     """Of points `(n, d)`. With `mean` given, the second moment is taken about it."""
+    # Counted from one of the points, a constant column has a variance of exactly 0.
+    origin = data.x[0] if mean is None else mean
+    centered = data.x.T - origin[:, None]
     if mean is None:
-        # Counted from one of the points, a constant column has a variance of exactly 0.
-        origin = data.x[0]
-        mean = origin + data.mean(data.x - origin[None])
-    centered = (data.x - mean[None]).T
+        offset = data.means(centered)
+        mean, centered = origin + offset, centered - offset[:, None]
     cov = matmul(data.weigh(centered), centered.T) / data.total
     return Ellipsoid(mean, cov if data.weights is None else (cov + cov.T) / 2)
 
