@@ -38,6 +38,7 @@ def workloads() -> Iterator[Workload]:
     yield Workload("Normal, d = 5", several, normal(2_000, 200, 5), np.linspace(1.05, 1.25, 4))
     yield Workload("Normal, d = 30", several, normal(32, 1_000, 30), np.array([1.03, 1.05]))
     yield Workload("scan", ja.Student(std=1.0), normal(10_000, 100), np.linspace(1.2, 3, 16))
+    yield Workload("Theorem 5", ja.MultivariateStudent(), normal(10_000, 200, 8), np.array([0.95]))
     yield Workload("Poisson", ja.Poisson(), dirty(rng.poisson(5, (10_000, 100)) * 1.0, 20), eight)
 
 

@@ -1,5 +1,6 @@
 """One job through each way of calling it, and every family and public function."""
 
+import functools
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxalpha as ja
+from bench.custom import Logistic
 from bench.timing import best_time, milliseconds, once, print_table
 from bench.workloads import HEADLINE, Workload, contaminated
 
@@ -18,6 +20,7 @@ MODELS = [
     ja.Student(0.0, 1.0, 1.25),
     ja.MultivariateStudent(np.zeros(4), np.eye(4), 1.25),
     ja.WignerSemicircle(0.0, 1.0),
+    ja.WignerParabolic(0.0, 1.0),
     ja.LogNormal(0.0, 1.0),
     ja.Poisson(7.0),
     ja.Binomial(trials=20, prob=0.3),
@@ -25,6 +28,8 @@ MODELS = [
     ja.Exponential(2.0),
     ja.Gamma(3.0, 1.0),
     ja.Beta(2.0, 5.0),
+    ja.FinitePowerLaw([0.2] * 5, np.arange(5.0)[:, None], [-0.03], 1.5),
+    Logistic(0.0, 1.0),
 ]
 
 
@@ -61,18 +66,24 @@ def interfaces(workload: Workload) -> Iterator[list[str]]:
             yield row(dtype)
 
 
+FUNCTIONS: dict[str, Callable[[ja.Fit, np.ndarray], Any]] = {
+    "standard errors": ja.standard_errors,
+    "intervals": ja.confidence_intervals,
+    "outliers": lambda fit, x: ja.outliers(fit.model, x),
+    "weights": lambda fit, x: ja.observation_weights(fit.model, x, fit.alpha),
+    "objective": lambda fit, x: ja.generalized_log_likelihood(fit.model, x, fit.alpha),
+    "score": lambda fit, x: ja.weighted_score(fit.model, x, fit.alpha),
+    "influence": lambda fit, x: ja.influence(fit.model, x, fit.alpha),
+    "efficiency": lambda fit, _: ja.efficiency(fit.model, fit.alpha),
+}
+
+
 def functions(model: ja.Family) -> list[str]:
     family = model.replace(**dict.fromkeys(model.parameter_names))
-    x = model.sample(jax.random.key(0), (2_003, 149))
-    cells = [timed(lambda: ja.fit(family, x))]
-    fit = ja.fit(family, x)
-    calls = (
-        lambda: ja.standard_errors(fit, x),
-        lambda: ja.outliers(fit.model, x),
-        lambda: ja.generalized_log_likelihood(fit.model, x, fit.alpha),
-        lambda: ja.weighted_score(fit.model, x, fit.alpha),
-        lambda: model.sample(jax.random.key(0), (2_003, 149)),
-    )
+    sample = functools.partial(model.sample, jax.random.key(0), (2_003, 149))
+    cells, x = [timed(sample)], sample()
+    cells.append(timed(lambda: ja.fit(family, x)))
+    calls = (functools.partial(call, ja.fit(family, x), x) for call in FUNCTIONS.values())
     return [type(model).__name__, *cells, *map(timed, calls)]
 
 
@@ -104,16 +115,7 @@ def main() -> None:
         "`jit(grad)`",
     ]
     print_table(header, (row for workload in HEADLINE for row in interfaces(workload)))
-    header = [
-        "2,003 × 149, NumPy",
-        "fit",
-        "standard errors",
-        "outliers",
-        "objective",
-        "score",
-        "sample",
-    ]
-    print_table(header, map(functions, MODELS))
+    print_table(["2,003 × 149", "sample", "fit", *FUNCTIONS], map(functions, MODELS))
 
 
 if __name__ == "__main__":
