@@ -77,7 +77,8 @@ def test_accuracy_in_five_dimensions(cluster, limit):
 
 
 def test_nearer_outliers_get_a_larger_alpha():
-    alphas = [fit_one(np.r_[SCORES[::2], d + SCORES[4::8]]).alpha for d in (0, 100, 6, 4)]
+    moved = np.arange(N) % 5 == 2
+    alphas = [fit_one(SCORES + d * moved).alpha for d in (0, 100, 6, 4)]
     assert alphas[0] == 1
     assert (np.diff(alphas) > 0).all()
 

@@ -432,6 +432,30 @@ def test_a_fit_needs_no_normalizer(power):
         assert value == pytest.approx(level - integral, abs=1e-7)
 
 
+def test_a_narrow_line_between_the_nodes_of_the_grid_is_not_missed():
+    class Spectrum(ja.ExponentialFamily):
+        rate: ja.Parameter = ja.parameter(ja.positive)
+        support = ja.interval(1.0, np.inf)
+
+        def log_base(self, x):
+            return jnp.log1p(250 * jnp.exp(-(((x - 5) / 0.02) ** 2) / 2))
+
+        def statistic(self, x):
+            return jnp.stack([x])
+
+        def coefficients(self):
+            return jnp.stack([-self.rate])
+
+    def masses(rate):
+        terms = (1 + 250 * np.exp(-(((t - 5) / 0.02) ** 2) / 2)) * np.exp(-rate * t)
+        return terms / terms.sum()
+
+    t = np.arange(1.00025, 40, 0.0005)
+    x = np.random.default_rng(0).choice(t, (4, 1000), p=masses(1.0))
+    rates = ja.fit(Spectrum(), x, 1.0).model.rate
+    assert_allclose([masses(rate) @ t for rate in rates], x.mean(axis=1), rtol=1e-6)
+
+
 def log_poisson_sum(rate, alpha):
     first = max(0, int(rate - 40 * rate**0.5))
     counts = range(first, int(rate + 40 * rate**0.5) + 150)

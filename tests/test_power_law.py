@@ -181,6 +181,13 @@ def test_a_users_clipped_law_fits_the_moments_of_the_points_inside_it():
     assert_allclose([model.loc, model.half], [inside.mean(), 5**0.5 * inside.std()], rtol=1e-7)
 
 
+def test_the_likelihood_of_a_users_clipped_law_covers_every_point():
+    x = np.append(np.random.default_rng(0).normal(3, 2, 59), 15)
+    model = small_fit(Dome(), x, 1.0).model
+    u = (x - model.loc) / model.half
+    assert_allclose([np.mean(u / (1 - u * u)), np.mean(2 * u * u / (1 - u * u))], [0, 1], atol=1e-6)
+
+
 def test_a_users_regular_law_has_equation_10():
     residual = ja.projection_equation(Lomax([4.0, 1e-8]), [1.0, 2.0, 6.0])
     assert_allclose(residual[:, 0], stats.lomax(3, scale=[4.0, 1e-8]).mean() - 3, rtol=1e-10)

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 import jaxalpha as ja
 from jaxalpha.fitting import tiles
 from tests.oracles import normal_fixed_point
+from tests.own_families import Shifted
 
 X = np.random.default_rng(0).normal(size=(600, 30)) + 7 * (np.arange(30) < 3)
 ALPHAS = np.array([1.0, 1.4])
@@ -97,6 +98,20 @@ def test_a_users_shard_map(family, shape):
         lambda x: means(x, 1.2, family), mesh=mesh, in_specs=SPLIT, out_specs=SPLIT
     )
     assert_allclose(jax.jit(each)(x), means(X.reshape(shape), 1.2, family), atol=1e-3)
+
+
+def test_a_users_family_under_a_users_shard_map():
+    mesh, x = sharded(X[:8], AxisType.Auto)
+
+    def locations(x):
+        return ja.fit(Shifted(kind=0), x, 1.3).model.loc
+
+    each = jax.shard_map(locations, mesh=mesh, in_specs=SPLIT, out_specs=SPLIT)
+    assert_allclose(jax.jit(each)(x), np.median(X[:8, 3:], axis=1), atol=0.4)
+
+
+def test_vmap_over_no_datasets():
+    assert jax.eval_shape(jax.vmap(means), X[:0]).shape == (0, 2)
 
 
 def test_the_accelerator_form_gives_the_same_answers(expected, monkeypatch):

@@ -69,6 +69,18 @@ def varying(tree: T) -> T:
     return jax.tree.map(mark, tree) if axes else tree
 
 
+def unchecked(function: Callable[..., T], *args: Array) -> T:
+    """`function(*args)`, for another library's loop whose first state is not marked `varying`."""
+    if not jax.typeof(args[0]).mat.varying:
+        return function(*args)
+
+    def unmarked() -> T:
+        return function(*(1 * arg for arg in args))  # Here no result carries the mark.
+
+    whole = jax.sharding.PartitionSpec()
+    return varying(jax.shard_map(unmarked, in_specs=(), out_specs=whole, check_vma=False)())
+
+
 def blank(compute: Callable[[], T]) -> T:
     """Zeros in the form of what `compute` returns. Pass a jitted function to trace it once."""
     return jax.tree.map(jnp.zeros_like, jax.eval_shape(compute))

@@ -9,7 +9,7 @@ from jaxalpha.core.numerics import expm1_ratio, matmul
 from jaxalpha.families import Family
 from jaxalpha.fitting.dataset import Outcome, model_of
 
-GRID = (0.0, 0.4, 1.0, 1.55, 2.6)
+GRID = (0.0, 0.4, 1.0, 1.75, 2.5)
 """The γ that are tried, as multiples of the default γ."""
 _DEFAULT = GRID.index(1.0)
 

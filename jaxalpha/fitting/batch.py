@@ -68,8 +68,9 @@ def solve_batch(problem: Problem, settings: Settings) -> Outcome:
             leaf = leaf if has_axis else jnp.broadcast_to(leaf, (size, *leaf.shape))
             return leaf.reshape(size * leaf.shape[1], *leaf.shape[2:])
 
+        shape = size, problem.x.shape[1 if batched[0].x else 0]
         outcome = solve(jax.tree.map(fold, problem, batched[0]))
-        outcome = jax.tree.map(lambda leaf: leaf.reshape(size, -1, *leaf.shape[1:]), outcome)
+        outcome = jax.tree.map(lambda leaf: leaf.reshape(*shape, *leaf.shape[1:]), outcome)
         return outcome, jax.tree.map(lambda _: True, outcome)
 
     return solve(problem)

@@ -43,7 +43,7 @@ class Grid(NamedTuple):
         width = spread(on_line, center)
         alternate, is_end = jnp.asarray((-1) ** _INDEX, dtype), jnp.asarray(_IS_END)
         if support.integer:
-            stride = jnp.maximum(1, jnp.floor(width / 5))
+            stride = 2 * jnp.floor(width / 11) + 1  # An even one would see only one parity.
             center = jnp.maximum(jnp.floor(center), support.low + 62 * stride)
             x = center + stride * _COUNTS.astype(dtype)
             log_widths, alternate = jnp.full_like(x, jnp.log(stride)), (stride > 1) * alternate
@@ -51,7 +51,9 @@ class Grid(NamedTuple):
             u = center + width * _OFFSETS.astype(dtype)
             within = jnp.clip(u, *line.limits(u))
             x, log_slopes = line.point(jnp.zeros_like(center), within)
-            log_widths = log_slopes + jnp.log(width) + _LOG_WIDTHS.astype(dtype)
+            # Nodes beyond the reach of floats stand at its end, and only tell whether mass is left.
+            widths = jnp.where(within == u, jnp.log(width) + _LOG_WIDTHS.astype(dtype), 0)
+            log_widths = log_slopes + widths
             is_end = is_end | (within != u)
         return cls(x, log_widths, jnp.stack([jnp.ones_like(x), alternate, is_end]))
 

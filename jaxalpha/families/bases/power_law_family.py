@@ -130,7 +130,7 @@ class PowerLawFamily(LinearFamily):
         log_mass, log_power = found.value._log_kernel_integrals(jnp.stack([1 + 0 * alpha, alpha]))
         model = start._with_fields_of(found.value)
         is_given = type(self).log_normalizer is not PowerLawFamily.log_normalizer
-        error = log_mass - model.log_normalizer() if is_given else 0 * log_mass
+        error = log_mass - model.log_normalizer() if is_given else 0 * alpha
         status = verdict(
             (~(jnp.abs(error) < epsilon(alpha) ** 0.3), Status.NOT_NORMALIZED),
             (log_power == jnp.inf, Status.DIVERGENT),

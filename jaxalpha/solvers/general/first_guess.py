@@ -16,7 +16,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxalpha.core.data import Data
-from jaxalpha.core.domains import Interval
+from jaxalpha.core.domains import Interval, real
 from jaxalpha.core.integration.grid import Grid
 from jaxalpha.core.integration.line import Line
 from jaxalpha.core.lanes import varying
@@ -55,7 +55,11 @@ def first_guess(family: M, support: Interval, data: Data) -> M:
     grid = Grid.around(data, support)
 
     def log_prob(model: M, x: Array) -> Array:
-        log_mass = 0 if model.is_normalized else grid.shares(model.log_prob(grid.x))[1]
+        if model.is_normalized:
+            return model.log_prob(x)
+        log_mass = grid.shares(model.log_prob(grid.x))[1]
+        if support.integer:  # The grid may pass over a count that the data show.
+            log_mass = jnp.logaddexp(log_mass, model.log_prob(sketch.x).max())
         return model.log_prob(x) - log_mass
 
     seed = _best_seed(family, log_prob, sketch, Line(support))
@@ -161,6 +165,7 @@ def _best_seed(family: M, log_prob: Callable[[M, Array], Array], sketch: _Sketch
     free = family.free_fields
     domains = (cast(Interval, family.domains[name]) for name in free)
     table = jnp.stack([_candidates(domain, sketch, line) for domain in domains])
+    is_real = np.array([family.domains[name] is real for name in free])
     changes = []  # Each row is an index into `table` for each field, or −1 to keep the field.
     for fields in itertools.combinations(range(len(free)), min(2, len(free))):
         for chosen in itertools.product(range(table.shape[1]), repeat=len(fields)):
@@ -175,7 +180,9 @@ def _best_seed(family: M, log_prob: Callable[[M, Array], Array], sketch: _Sketch
 
     def merit(values: Array, x: Array) -> Array:
         model = model_of(values)
-        value = log_prob(model, x) + 0.3 * (values == table[:, 0]).sum()
+        # Of values that do about as well, a moderate one leaves a log odds room to move.
+        extremity = (is_real * jnp.minimum(jnp.abs(values) / 20, 1)).sum()
+        value = log_prob(model, x) + 0.3 * (values == table[:, 0]).sum() - 0.05 * extremity
         return jnp.where(model.is_valid() & (value < jnp.inf), value, -jnp.inf)
 
     def improve(_: Array, values: Array) -> Array:

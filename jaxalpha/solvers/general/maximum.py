@@ -50,7 +50,7 @@ def maximize(
 
     def one_round(last: _Round) -> tuple[_Round, Array]:
         model, spent = last.found.value, last.found.steps
-        nodes = Nodes.around(model, alpha, grid) if grid and model.is_normalized else None
+        nodes = Nodes.around(model, alpha, grid, data) if grid and model.is_normalized else None
         fault = nodes.audit(model, integrate) if nodes else jnp.int32(Status.OK)
         is_faulty = fault != Status.OK
 
@@ -108,9 +108,9 @@ def _climb(
 
     def expansion(z: Array) -> Expansion:
         if isinstance(nodes, Grid):
-            integral = Nodes.around(model_at(z), alpha, nodes).expand(model_at, z)
+            integral = Nodes.around(model_at(z), alpha, nodes, data).expand(model_at, z, data)
         elif nodes:
-            integral = nodes.expand(model_at, z)
+            integral = nodes.expand(model_at, z, data)
         else:
             integral = Jet.of(lambda z: model_at(z).log_power_integral(alpha), z), 0 * alpha
         is_one = (alpha == 1) & start.is_normalized
@@ -154,11 +154,12 @@ def _covering(
 
     def widen(model: Model) -> tuple[Model, Array]:
         lowest, highest = lax.map(lambda move: extremes(model.moved(move, free)), moves)
-        best = jnp.argmax(lowest)
+        # The levels of different kernels cannot be compared: take the least move that serves.
+        least = jnp.where(lowest > -jnp.inf, -np.abs(moves).sum(axis=1), -jnp.inf)
+        best = jnp.argmax(lowest if start.is_normalized else least)
         done = (best == 0) | (highest[best] - lowest[best] < _HOPELESS)
         return model.moved(jnp.asarray(moves)[best], free), verdict((done, Status.OK))
 
     lowest, highest = extremes(start)
-    # Levels of different kernels cannot be compared, but a point without any chance shows.
     wanted &= ~(highest - lowest < _HOPELESS) if start.is_normalized else lowest == -jnp.inf
     return iterate(widen, start, Limits(jnp.zeros((), dtype), 8 * wanted))[0], wanted

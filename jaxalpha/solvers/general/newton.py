@@ -112,6 +112,7 @@ def newton(
         jumps = is_flat & (plan.length < 0.2) & plan.blind.any() & (state.jumps < 2)
         status = verdict(
             (is_first & (trial.local.drift == jnp.inf), Status.DIVERGENT),
+            (is_first & (trial.local.drift == 1) & (rise > 0), Status.NOT_NORMALIZED),
             (is_first & ~accepted, Status.NOT_CONVERGED),
             (lonely_steps > _COLLAPSE_STEPS, Status.COLLAPSED),
             ((floor > 0.05) & here.local.is_lonely, Status.COLLAPSED),

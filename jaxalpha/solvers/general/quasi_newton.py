@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxalpha.core.lanes import select
+from jaxalpha.core.lanes import select, unchecked
 from jaxalpha.core.status import Status
 from jaxalpha.solvers.ascent import dot
 from jaxalpha.solvers.loop import Limits, iterate, verdict
@@ -23,6 +23,10 @@ def descend(loss: Callable[[Array], Array], start: Array, limits: Limits) -> Arr
     )
     loss = jax.jit(loss)
 
+    def along(direction: Array, point: Array, value: Array, gradient: Array) -> Any:
+        state = search.init(point)
+        return search.update(direction, state, point, value=value, grad=gradient, value_fn=loss)
+
     def step(state: tuple[Array, Any, Array]) -> tuple[tuple[Array, Any, Array], Array]:
         point, memory, last_fall = state
         # Forward mode keeps the NaN of a branch that is not taken out of the gradient.
@@ -31,9 +35,7 @@ def descend(loss: Callable[[Array], Array], start: Array, limits: Limits) -> Arr
         direction, memory = solver.update(gradient, memory, point)
         # Where the loss is not convex, the memory may point uphill.
         direction = jnp.where(dot(direction, gradient) > 0, -direction, direction)
-        move, searched = search.update(
-            direction, search.init(point), point, value=value, grad=gradient, value_fn=loss
-        )
+        move, searched = unchecked(along, direction, point, value, gradient)
         fall = value - searched.value
         done = ~(fall > 0) | (jnp.maximum(fall, last_fall) < limits.tol)
         return (select(fall > 0, point + move, point), memory, fall), verdict((done, Status.OK))
