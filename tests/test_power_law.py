@@ -188,6 +188,14 @@ def test_the_likelihood_of_a_users_clipped_law_covers_every_point():
     assert_allclose([np.mean(u / (1 - u * u)), np.mean(2 * u * u / (1 - u * u))], [0, 1], atol=1e-6)
 
 
+def test_a_users_heavy_tailed_law_solves_equation_4():
+    x, alpha = np.append(stats.lomax.ppf(np.linspace(0.01, 0.99, 59), 3, scale=2), 1e6), 1.3
+    scale = small_fit(Lomax(), x, alpha).model.scale
+    # The score is linear in x / (scale + x), whose mean under the escort is 1 / (4 α).
+    weights = (1 + x / scale) ** (-4 * (alpha - 1))
+    assert np.average(x / (scale + x), weights=weights) == pytest.approx(1 / (4 * alpha), rel=1e-8)
+
+
 def test_a_users_regular_law_has_equation_10():
     residual = ja.projection_equation(Lomax([4.0, 1e-8]), [1.0, 2.0, 6.0])
     assert_allclose(residual[:, 0], stats.lomax(3, scale=[4.0, 1e-8]).mean() - 3, rtol=1e-10)

@@ -4,7 +4,6 @@ On a CPU, XLA runs a loop over tiles on one core, and NumPy sorts faster than XL
 also bound the memory on the device, and let every large batch share one compiled function.
 """
 
-import functools
 import os
 import threading
 from collections.abc import Callable
@@ -25,19 +24,10 @@ _ALIGNMENT = 64
 _CHUNK_BYTES = 8_000_000
 _TILES_PER_CHUNK = (16, 8, 4, 2)
 
-CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_backend_optimization_level": 1}
-"""For a top-level `jit` on a CPU. By default XLA leaves half of each AVX-512 register idle, and
-spends a quarter of its compiling on passes that gain nothing here."""
+CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+"""For a top-level `jit` on a CPU. XLA leaves half of each AVX-512 register idle by default."""
 
-
-@functools.cache
-def compiled(
-    function: Callable[..., T], static: int | tuple[int, ...], wide: bool
-) -> Callable[..., T]:
-    """`function` under a top-level `jit`. An option that the user's XLA_FLAGS name is theirs."""
-    flags = os.environ.get("XLA_FLAGS", "")
-    options = {name: value for name, value in CPU_OPTIONS.items() if not (wide or name in flags)}
-    return jax.jit(function, static_argnums=static, compiler_options=options)
+_solve_chunk = jax.jit(solve_batch, static_argnums=1, compiler_options=CPU_OPTIONS)
 
 
 def core_count() -> int:
@@ -79,7 +69,7 @@ def solve_on_host(
                 own.buffer = _aligned_like(part.x)
             part = _copied(part, own.buffer, settings.ordered)
         with concretely(part.x.dtype), jax.default_device(device):
-            return compiled(solve_batch, 1, settings.wide)(part, settings)
+            return _solve_chunk(part, settings)
 
     return map_chunks(solve, problem, datasets_per_tile(problem, settings), settings.wide)
 

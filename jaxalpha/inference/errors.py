@@ -17,7 +17,7 @@ from jaxalpha.core.sensitivity import sandwich
 from jaxalpha.core.vectorised import vectorised
 from jaxalpha.families import Family
 from jaxalpha.fitting.devices import map_shards
-from jaxalpha.fitting.host import Route, compiled, map_chunks
+from jaxalpha.fitting.host import CPU_OPTIONS, Route, map_chunks
 from jaxalpha.fitting.problem import omitting_nan
 from jaxalpha.fitting.result import Fit
 from jaxalpha.fitting.tiles import map_lanes, map_tiles, tile_size
@@ -176,7 +176,7 @@ def _on_device(fit: Fit, x: Array, level: Any, weights: Any, job: _Job) -> Any:
 def _on_host(lanes: _Lanes, level: Any, job: _Job) -> Any:
     def assess(part: _Lanes) -> Any:
         with concretely(part.x.dtype):
-            return compiled(_assess_batch, 2, job.wide)(part, level, job)
+            return _assess_chunk(part, level, job)
 
     return map_chunks(assess, lanes, _tile_sizes(lanes, job)[0], job.wide)
 
@@ -200,6 +200,9 @@ def _assess_batch(lanes: _Lanes, level: Array | None, job: _Job) -> Any:
         return map_lanes(one, (models, alphas), bytes_each)
 
     return vectorised(lambda: map_tiles(dataset, lanes, tile), job.wide)
+
+
+_assess_chunk = jax.jit(_assess_batch, static_argnums=2, compiler_options=CPU_OPTIONS)
 
 
 def _assess_one(

@@ -57,9 +57,13 @@ class Grid(NamedTuple):
             is_end = is_end | (within != u)
         return cls(x, log_widths, jnp.stack([jnp.ones_like(x), alternate, is_end]))
 
+    def log_terms(self, log_f: Array) -> Array:
+        """From log f at the nodes. What overflowed or is not a number counts as no density."""
+        return jnp.where(log_f < jnp.inf, log_f + self.log_widths, -jnp.inf)
+
     def shares(self, log_f: Array) -> tuple[Array, Array, Array]:
         """From log f at the nodes: their shares of ∫ f, its logarithm, and about its error."""
-        logs = jnp.where(log_f < jnp.inf, log_f + self.log_widths, -jnp.inf)
+        logs = self.log_terms(log_f)
         terms = jnp.exp(logs - logs.max())
         total, uneven, outer = matmul(self.checks, terms)
         # Half the nodes would have about the root of the error, if f is smooth; allow for less.

@@ -11,6 +11,7 @@ from jax.scipy.special import logsumexp
 from jaxalpha.core import Data, Parameter, Status, constant
 from jaxalpha.core.bracket import Bracket, unit
 from jaxalpha.core.domains import real_vector
+from jaxalpha.core.integration.grid import Grid
 from jaxalpha.core.integration.pieces import Outline, fitted_nodes
 from jaxalpha.core.integration.quadrature import log_integral, rule_for
 from jaxalpha.core.numerics import epsilon, matmul
@@ -126,7 +127,10 @@ class PowerLawFamily(LinearFamily):
         if type(self).log_power_integral is not PowerLawFamily.log_power_integral:
             return super().solve(start, data, alpha, limits)
         kernel = start._without_normalizer()._probed(data)
-        found = maximize(kernel, self.free_fields, data, alpha, limits)
+        # Up to order 1 no edge is clipped, so nodes that stand still can serve.
+        is_whole = isinstance(self.order, int | float) and self.order <= 1 and not self.event_ndim
+        grid = Grid.around(data, self._known_support) if is_whole else None
+        found = maximize(kernel, self.free_fields, data, alpha, limits, grid, is_whole)
         log_mass, log_power = found.value._log_kernel_integrals(jnp.stack([1 + 0 * alpha, alpha]))
         model = start._with_fields_of(found.value)
         is_given = type(self).log_normalizer is not PowerLawFamily.log_normalizer

@@ -57,7 +57,7 @@ def first_guess(family: M, support: Interval, data: Data) -> M:
     def log_prob(model: M, x: Array) -> Array:
         if model.is_normalized:
             return model.log_prob(x)
-        log_mass = grid.shares(model.log_prob(grid.x))[1]
+        log_mass = jax.nn.logsumexp(grid.log_terms(model.log_prob(grid.x)))
         if support.integer:  # The grid may pass over a count that the data show.
             log_mass = jnp.logaddexp(log_mass, model.log_prob(sketch.x).max())
         return model.log_prob(x) - log_mass
