@@ -96,9 +96,10 @@ def limits() -> Iterator[list[str]]:
 
 def main() -> None:
     warnings.simplefilter("ignore", ja.FitWarning)
+    # First, since a child process inherits its parent's peak memory.
+    print_table(["workload", "10 × the", "time", "memory beside x", "at 10 ×"], growth())
     print_table(["workload", "limit", "time at the limit", "jaxalpha takes"], list(limits()))
     print_table(["one dataset of", "NaN", "mostly ties", "300 orders of magnitude"], bad_datasets())
-    print_table(["workload", "10 × the", "time", "memory beside x", "at 10 ×"], growth())
 
 
 if __name__ == "__main__":
