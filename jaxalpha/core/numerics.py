@@ -30,9 +30,15 @@ def stacked(rows: Sequence[Array]) -> Array:
 
 def symmetric_sum(entry: Callable[..., Array], size: int, weights: Array) -> Array:
     """The weighted sum over the points of a small symmetric matrix, whose entries are `(n,)`."""
-    pairs, place = np.tril_indices(size), np.zeros((size, size), np.int32)
-    place[pairs] = place.T[pairs] = np.arange(len(pairs[0]))
-    return matmul(stacked(list(map(entry, *pairs))), weights)[place]
+    pairs = np.tril_indices(size)
+    return symmetric(matmul(stacked(list(map(entry, *pairs))), weights), pairs)
+
+
+def symmetric(entries: Array, pairs: tuple[np.ndarray, ...]) -> Array:
+    """The symmetric matrix that has these `entries` at the indices `pairs` of one triangle."""
+    place = np.zeros((pairs[0].max() + 1,) * 2, np.int32)
+    place[pairs] = place.T[pairs] = np.arange(len(entries))
+    return entries[place]
 
 
 def epsilon(like: Array) -> float:

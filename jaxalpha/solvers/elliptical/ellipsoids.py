@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 
 from jaxalpha.core.data import Data
-from jaxalpha.core.numerics import epsilon, invert, matmul, matvec
+from jaxalpha.core.numerics import epsilon, invert, matmul, matvec, symmetric
 from jaxalpha.core.stepwise import each_block
 
 _MAX_FEATURE_DIMENSION = 12
@@ -95,9 +95,7 @@ class Cloud:
             sums = each_block(lambda b: matmul(b[0] * b[1][None], b[2]), blocks).sum(axis=0)
             sums = (sums + sums.T) / 2
         else:
-            index = np.zeros((self.data.x.shape[1] + 1,) * 2, np.int32)
-            index[self.pairs] = index.T[self.pairs] = np.arange(len(self.features))
-            sums = matmul(self.features, weights)[index]
+            sums = symmetric(matmul(self.features, weights), self.pairs)
         mean = sums[0, 1:] / sums[0, 0]
         cov = sums[1:, 1:] / sums[0, 0] - outer(mean)
         if about is not None:

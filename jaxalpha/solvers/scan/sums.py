@@ -52,12 +52,12 @@ class RunningSums:
         rows = (
             map_blocks(in_rows, data.x, data.weights) if is_long else in_rows(data.x, data.weights)
         )
-        self.first, self.second, *self.weights = (
-            _Running(within, len(data.x) if is_long else None) for within in rows
-        )
+        running = [_Running(within, len(data.x) if is_long else None) for within in rows]
+        self.first, self.second = running[:2]
+        self.weights = None if data.weights is None else running[2]
 
     def mass_below(self, index: Array) -> Array:
-        return self.weights[0](index) if self.weights else index.astype(self.x.dtype)
+        return index.astype(self.x.dtype) if self.weights is None else self.weights(index)
 
     def between(self, cuts: Array, origin: Array) -> Sums:
         """The sums about `origin` of the runs between successive rows of indices, `cuts`."""
